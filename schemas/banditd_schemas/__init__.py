@@ -1,0 +1,1 @@
+"""The documents that cross banditd's boundary: events, allocations, status, configuration."""

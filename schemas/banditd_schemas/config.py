@@ -1,0 +1,123 @@
+"""The configuration file. A field's description is also its error message."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from banditd_schemas.experiment import Experiment, check_names
+from banditd_schemas.limits import MAX_EXPERIMENTS
+
+Text = Annotated[str, Meta(min_length=1, description="text")]
+Port = Annotated[int, Meta(ge=1, le=65535, description="a port from 1 to 65535")]
+Topic = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}(?!\n)$")]
+Names = Annotated[tuple[Text, ...], Meta(description="a list of event names")]
+Paths = Annotated[
+    Text | Annotated[tuple[Text, ...], Meta(min_length=1)],
+    Meta(description='a path such as "properties.revenue", or a list of paths to try in order'),
+]
+
+# librdkafka settings that exact counting depends on, or that have a key of their own.
+RESERVED_CLIENT_SETTINGS = frozenset(
+    {
+        "auto.offset.reset",
+        "bootstrap.servers",
+        "enable.auto.commit",
+        "enable.idempotence",
+        "enable.partition.eof",
+        "group.id",
+        "isolation.level",
+        "metadata.broker.list",
+        "transactional.id",
+    }
+)
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Kafka(Section, frozen=True):
+    brokers: Annotated[Text, Meta(description='"host:port", or several with commas between')]
+    topics: Annotated[
+        Topic | Annotated[tuple[Topic, ...], Meta(min_length=1)],
+        Meta(description="a topic name, or a list of them"),
+    ]
+    group: Text = "banditd"
+    client: Annotated[
+        dict[str, str | int | float | bool], Meta(description="a table of librdkafka settings")
+    ] = {}
+
+    @property
+    def topic_list(self) -> list[str]:
+        return [self.topics] if isinstance(self.topics, str) else list(dict.fromkeys(self.topics))
+
+    def __post_init__(self) -> None:
+        for key in sorted(RESERVED_CLIENT_SETTINGS & self.client.keys()):
+            raise ValueError(f"client.{key}: is set by banditd; any other setting is allowed")
+
+
+class Redis(Section, frozen=True):
+    url: Annotated[
+        str, Meta(pattern=r"^(rediss?|unix)://", description="a redis://, rediss:// or unix:// URL")
+    ]
+    sentinels: Annotated[
+        tuple[Annotated[str, Meta(pattern=r"^(rediss?)://")], ...],
+        Meta(description="a list of redis:// or rediss:// URLs"),
+    ] = ()
+    shards: Annotated[int, Meta(ge=1, le=256, description="a number from 1 to 256")] | None = None
+
+
+class Http(Section, frozen=True):
+    host: Text = "127.0.0.1"
+    port: Port = 8080
+
+
+class Events(Section, frozen=True):
+    """Where each field is in an event. The defaults are the native format."""
+
+    type: Paths = "type"
+    experiment: Paths = "experiment"
+    arm: Paths = "arm"
+    unit_id: Paths = "unit_id"
+    timestamp: Paths = "timestamp"
+    value: Paths = "value"
+    impressions: Names = ("impression",)
+    conversions: Names = ("conversion",)
+
+
+class Config(Section, frozen=True):
+    """A banditd configuration file."""
+
+    kafka: Kafka
+    redis: Redis
+    http: Http = Http()
+    events: Events = Events()
+    experiments: Annotated[
+        dict[str, Experiment],
+        Meta(max_length=MAX_EXPERIMENTS, description=f"up to {MAX_EXPERIMENTS} experiment tables"),
+    ] = {}
+    namespace: Annotated[
+        str,
+        Meta(pattern=r"^[A-Za-z0-9_-]{1,64}(?!\n)$", description="1 to 64 letters, digits, _ or -"),
+    ] = "banditd"
+
+    @property
+    def allocations_topic(self) -> str:
+        return f"{self.namespace}.allocations"
+
+    @property
+    def dead_letters_topic(self) -> str:
+        return f"{self.namespace}.dead-letters"
+
+    def __post_init__(self) -> None:
+        try:
+            check_names(list(self.experiments))
+        except ValueError as error:
+            raise ValueError(f"experiments: {error}") from None
+        for name in self.experiments:
+            # A brace would choose the Redis Cluster slot; a dot segment cannot be in a URL.
+            if re.search(r"[{}]|^\.\.?$", name):
+                raise ValueError(f"experiments: {name!r} must have no braces and not be . or ..")
+        if {self.allocations_topic, self.dead_letters_topic} & set(self.kafka.topic_list):
+            raise ValueError("kafka.topics: must not include the topics that banditd writes")

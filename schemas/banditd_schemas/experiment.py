@@ -1,0 +1,114 @@
+"""One `[experiments.NAME]` table. A field's description is also its error message."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from banditd_schemas.durations import Duration, milliseconds
+from banditd_schemas.limits import MAX_ARMS, MAX_NAME_CHARACTERS
+
+Policy = Literal["thompson", "etc", "fixed"]
+Reward = Literal["binary", "value"]
+
+Count = Annotated[int, Meta(ge=1, le=10**15, description="a whole number, 1 or more")]
+Positive = Annotated[float, Meta(ge=1e-12, le=1e12, description="a number above 0")]
+PriorCount = Annotated[float, Meta(ge=0.1, le=1e9)]
+
+_POLICY_KEYS = {
+    "explore": {"etc"},
+    "horizon": {"etc"},
+    "gap": {"etc"},
+    "noise": {"etc"},
+    "weights": {"fixed"},
+    "min_weights": {"thompson"},
+}
+
+
+def folded(name: str) -> str:
+    """Names that differ only by letter case or surrounding spaces are one name."""
+    return name.strip().casefold()
+
+
+def check_names(names: list[str]) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARACTERS):
+            raise ValueError(
+                f"{name[:40]!r} is not a name of 1 to {MAX_NAME_CHARACTERS} printable characters"
+            )
+        if folded(name) in seen:
+            raise ValueError(f"{name!r} is there twice (letter case and outer spaces do not count)")
+        seen.add(folded(name))
+
+
+class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The arms, what counts as reward, and how traffic follows it."""
+
+    arms: Annotated[
+        tuple[str, ...],
+        Meta(min_length=2, max_length=MAX_ARMS, description=f"a list of 2 to {MAX_ARMS} names"),
+    ]
+    policy: Annotated[Policy, Meta(description='"thompson", "etc" or "fixed"')] = "thompson"
+    reward: Annotated[Reward, Meta(description='"binary" or "value"')] = "binary"
+    window: Duration = "24h"
+    clock_skew: Duration = "5s"
+    goal: Annotated[str, Meta(min_length=1, description="an event name")] | None = None
+    prior: Annotated[
+        tuple[PriorCount, PriorCount],
+        Meta(description="[alpha, beta] of a Beta prior, each from 0.1 to 1e9"),
+    ] = (1.0, 1.0)
+    floor: Annotated[float, Meta(ge=0, le=1, description="a share from 0 to 1")] = 0.01
+    min_weights: Annotated[
+        dict[str, Annotated[float, Meta(ge=0, le=1)]],
+        Meta(description="a table of arm = share from 0 to 1"),
+    ] = {}
+    weights: Annotated[
+        dict[str, Annotated[float, Meta(ge=0, le=1e12)]],
+        Meta(description="a table of arm = relative weight, 0 or more"),
+    ] = {}
+    explore: Count | None = None
+    horizon: Count | None = None
+    gap: Positive | None = None
+    noise: Positive | None = None
+
+    @property
+    def window_ms(self) -> int:
+        return milliseconds(self.window)
+
+    @property
+    def clock_skew_ms(self) -> int:
+        return milliseconds(self.clock_skew)
+
+    def __post_init__(self) -> None:
+        try:
+            check_names(list(self.arms))
+        except ValueError as error:
+            raise ValueError(f"arms: {error}") from None
+        if not 0 < self.window_ms <= milliseconds("400d"):
+            raise ValueError("window: must be from 1ms to 400d")
+        if self.clock_skew_ms > milliseconds("1d"):
+            raise ValueError("clock_skew: must be at most 1d")
+        for key, policies in _POLICY_KEYS.items():
+            if getattr(self, key) and self.policy not in policies:
+                raise ValueError(f"{key}: needs policy {' or '.join(sorted(policies))}")
+        self._check_shares()
+        if self.policy == "etc":
+            self._check_exploration()
+
+    def _check_shares(self) -> None:
+        for key in ("weights", "min_weights"):
+            for arm in getattr(self, key).keys() - set(self.arms):
+                raise ValueError(f"{key}: {arm!r} is not one of the arms {list(self.arms)}")
+        if self.weights and (len(self.weights) < len(self.arms) or not any(self.weights.values())):
+            raise ValueError("weights: must list every arm, and give at least one more than 0")
+        even = self.floor / len(self.arms)
+        if sum(max(even, self.min_weights.get(arm, 0)) for arm in self.arms) > 1 + 1e-9:
+            raise ValueError("min_weights: must add up to at most 1, with the other arms' floor")
+
+    def _check_exploration(self) -> None:
+        if self.explore and (self.horizon or self.gap or self.noise):
+            raise ValueError("explore: give either explore, or horizon and gap, not both")
+        if not self.explore and not (self.horizon and self.gap):
+            raise ValueError('explore: policy "etc" needs explore, or horizon and gap')
+        if not self.explore and len(self.arms) > 2:
+            raise ValueError("explore: horizon and gap work for two arms; for more, give explore")

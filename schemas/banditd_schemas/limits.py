@@ -1,0 +1,10 @@
+"""Every limit on input, in one place. docs/guarantees.md says what happens past each."""
+
+MAX_RECORD_BYTES = 1 << 20
+MAX_UNIT_ID_CHARACTERS = 1024
+MAX_VALUE = 1e12
+MAX_TIME_MS = 1 << 43  # the year 2248: a time and an arm must fit in one double
+MAX_ARMS = 500  # retired ones included
+MAX_EXPERIMENTS = 10_000
+MAX_NAME_CHARACTERS = 128
+MAX_FILE_BYTES = 16 << 20
