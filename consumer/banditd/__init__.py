@@ -1,0 +1,1 @@
+"""The daemon. An event travels kafka -> events -> store -> core -> web; daemon wires them."""

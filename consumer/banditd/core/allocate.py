@@ -1,0 +1,47 @@
+"""Whether an experiment needs a new allocation, and what it is."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+
+from banditd.core.catalog import Entry
+from banditd.core.counts import Floats
+from banditd.core.policies import shares, to_points
+from banditd_schemas.allocation import POINTS, Allocation
+
+
+def next_allocation(
+    entry: Entry, prob_best: Floats | None, previous: Allocation | None, now_ms: int
+) -> Allocation | None:
+    """None if `previous` still stands. Without `prob_best`, there is nothing new to learn from."""
+    points = to_points(_split(entry, prob_best, previous))
+    weights = dict(zip(entry.definition.arms, (points / POINTS).tolist(), strict=True))
+    if previous and previous.weights == weights and previous.revision == entry.revision:
+        return None
+    return Allocation(
+        experiment=entry.name,
+        version=max(now_ms, previous.version + 1 if previous else 0),
+        updated_at=_rfc3339(now_ms),
+        policy=entry.definition.policy,
+        weights=weights,
+        state=entry.state,
+        revision=entry.revision,
+    )
+
+
+def _split(entry: Entry, prob_best: Floats | None, previous: Allocation | None) -> Floats:
+    definition = entry.definition
+    even = np.full(len(definition.arms), 1 / len(definition.arms))
+    if entry.winner:
+        return np.array([float(arm == entry.winner) for arm in definition.arms])
+    holding = entry.paused or (prob_best is None and definition.policy not in ("etc", "fixed"))
+    if previous and holding:
+        # Arms may have been added or retired since.
+        kept = np.array([previous.weights.get(arm, even[0]) for arm in definition.arms])
+        return kept if kept.any() else even
+    return shares(definition, even if prob_best is None else prob_best[entry.active_slots])
+
+
+def _rfc3339(time_ms: int) -> str:
+    second = datetime.fromtimestamp(time_ms // 1000, UTC)
+    return f"{second:%Y-%m-%dT%H:%M:%S}.{time_ms % 1000:03}Z"

@@ -1,0 +1,36 @@
+"""Each arm's probability of being the best, by numerical integration."""
+
+import numpy as np
+
+from banditd.core.counts import Floats
+from banditd.core.distributions import Belief
+
+_STEPS = np.linspace(0, 1, 96)
+
+
+def prob_best(belief: Belief) -> Floats:
+    """Integrates over the value of the best arm, whose CDF is the product of all arms' CDFs.
+
+    Each step's probability is shared among the arms as their log-CDFs rise in it. That is exact
+    where their hazards keep a constant ratio, and always sums to 1.
+    """
+    log_cdf = np.log(np.maximum(belief.cdf(_grid(belief)), 1e-300))
+    rises = np.maximum(np.diff(log_cdf), 0)
+    steps = np.diff(np.exp(log_cdf.sum(axis=-2)))
+    per_rise = steps / np.maximum(rises.sum(axis=-2), 1e-300)
+    mass: Floats = np.maximum(np.einsum("...ap,...p->...a", rises, per_rise), 0)
+    mass /= mass.sum(axis=-1, keepdims=True)
+    return mass
+
+
+def _grid(belief: Belief) -> Floats:
+    """Points that cover the best arm's value, closest together at the low end.
+
+    The best is above every arm's lower bound, so a narrow arm can matter only just above the
+    highest of those bounds. Steps that widen from there serve arms of any mix of widths.
+    """
+    low, high = belief.span()
+    start, end = low.max(axis=-1, keepdims=True), high.max(axis=-1, keepdims=True)
+    finest = np.where(high > start, high - low, np.inf).min(axis=-1, keepdims=True)
+    grid: Floats = start + finest * np.sinh(_STEPS * np.arcsinh((end - start) / finest))
+    return grid

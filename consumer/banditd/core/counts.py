@@ -1,0 +1,76 @@
+"""Counts per period of impression time and per arm, in bounded space.
+
+A `counts` array has the axes (..., period, arm, column). Leading axes hold experiments in the
+daemon and seeds in the simulator, so that both run the same code on many at once.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+IMPRESSIONS, CONVERSIONS, REWARD, SQUARES = range(4)
+
+# A period is at most this share of its age, so a year takes about 150 of them.
+_WIDTH_PER_AGE = 1 / 4
+_NARROWEST_MS = 1
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Amounts to add to one experiment's counts, in any order. A correction is negative."""
+
+    times_ms: Ints  # of the impression
+    arms: Ints
+    counts: Floats  # (row, column)
+
+    def shown_ms(self) -> Ints:
+        return np.unique(self.times_ms[self.counts[:, IMPRESSIONS] > 0])
+
+
+@dataclass(frozen=True)
+class History:
+    starts_ms: Ints  # ascending; a period lasts until the next one starts
+    counts: Floats
+
+    def before(self, time_ms: int) -> "History":
+        """The periods that start before `time_ms`."""
+        kept = int(np.searchsorted(self.starts_ms, time_ms))
+        return History(self.starts_ms[:kept], self.counts[..., :kept, :, :])
+
+    def rows(self) -> Rows:
+        periods, arms = np.nonzero(self.counts.any(axis=-1))
+        return Rows(self.starts_ms[periods], arms, self.counts[periods, arms])
+
+
+def period_boundaries(times_ms: Ints, now_ms: int, pinned_ms: int | None = None) -> Ints:
+    """Indices of the ascending `times_ms` that start a period.
+
+    Periods are cells of a power-of-two grid that coarsens with age, so they only ever merge.
+    None spans `pinned_ms`.
+    """
+    newest_ms = min(now_ms, int(times_ms[-1]))
+    widest = np.maximum(np.abs(newest_ms - times_ms) * _WIDTH_PER_AGE, _NARROWEST_MS)
+    shift = np.log2(widest).astype(np.int64)
+    cells = times_ms >> shift
+    starts = np.ones(len(times_ms), dtype=bool)
+    starts[1:] = cells[:-1] != times_ms[1:] >> shift[:-1]
+    if pinned_ms is not None:
+        starts[1:] |= (times_ms[:-1] < pinned_ms) & (times_ms[1:] >= pinned_ms)
+    return np.flatnonzero(starts)
+
+
+def gather(rows: Rows, arm_count: int, now_ms: int, pinned_ms: int | None = None) -> History:
+    """Sums rows into periods."""
+    shown_ms = rows.shown_ms()
+    if not len(shown_ms):
+        return History(shown_ms, np.zeros((0, arm_count, 4)))
+    # Only impressions start periods: a late conversion then finds the one that its own joined.
+    starts_ms = shown_ms[period_boundaries(shown_ms, now_ms, pinned_ms)]
+    cells = np.searchsorted(starts_ms[1:], rows.times_ms, side="right") * arm_count + rows.arms
+    columns = [np.bincount(cells, column, len(starts_ms) * arm_count) for column in rows.counts.T]
+    return History(starts_ms, np.stack(columns, axis=-1, dtype=float).reshape(-1, arm_count, 4))

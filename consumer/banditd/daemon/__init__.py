@@ -1,0 +1,1 @@
+"""The two loops, ingest and refresh, and the process that runs them."""

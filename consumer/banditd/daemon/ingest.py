@@ -1,0 +1,170 @@
+"""The ingest loop: poll, read, dead-letter, count.
+
+Whatever goes wrong has one cure: stop, ask Redis where counting stands, and read on from there.
+"""
+
+import logging
+import time
+from threading import Event
+
+from confluent_kafka import KafkaException, Message
+
+from banditd.clock import now_ms
+from banditd.core.catalog import Catalog
+from banditd.daemon.calls import Planner
+from banditd.daemon.clocks import Clocks
+from banditd.daemon.gaps import Resumption, plan_resumptions
+from banditd.daemon.services import Services
+from banditd.daemon.writer import Superseded, Writer
+from banditd.errors import Unavailable
+from banditd.events.fields import Faults
+from banditd.events.reader import Reader
+from banditd.kafka.cluster import locate, partition_name
+from banditd.kafka.outbox import Outbox
+from banditd.kafka.source import Position, Source, position_after
+from banditd.store.catalog import sync_catalog
+from banditd.store.ingest import Packer
+from banditd.store.progress import read_checkpoints, read_clocks, register_partitions, set_notice
+
+log = logging.getLogger(__name__)
+
+_BATCH_RECORDS = 10_000
+_TICK_S = 0.5
+_RETRY_S = 1
+
+
+class Ingest:
+    def __init__(self, services: Services, catalog: Catalog) -> None:
+        config = services.config
+        self._services = services
+        self._vitals = services.vitals
+        self._source = Source(config.kafka)
+        self._dead_letters = Outbox(config.kafka, config.dead_letters_topic, self._vitals.unwritten)
+        self._dead_lettered: dict[tuple[str, str], int] = {}
+        self._writer = Writer(services.store)
+        self._clocks = Clocks(now_ms())
+        self._plans: dict[str, Resumption] = {}
+        self._positions: dict[str, Position] = {}
+        self._partitions: list[str] = []
+        self._next_tick_s = self._next_try_s = 0.0
+        self._catalog = catalog
+
+    def run(self, stop: Event) -> None:
+        try:
+            while not stop.is_set():
+                self._step()
+            if self._source.placed:
+                self._writer.drain()
+                self._commit(wait=True)
+        except (Superseded, Unavailable) as error:
+            log.warning("the last batch is left for the next reader: %s", error)
+        finally:
+            self._dead_letters.flush()
+            self._source.close()
+
+    def _step(self) -> None:
+        try:
+            if not self._source.placed and time.monotonic() >= self._next_try_s:
+                self._resume()
+            if messages := self._source.poll(_BATCH_RECORDS):
+                self._count(messages)
+            if self._source.placed and time.monotonic() >= self._next_tick_s:
+                self._tick()
+        except Superseded:
+            log.info("Redis has other checkpoints or experiments than expected; resuming from them")
+            self._source.stop_reading()
+        except (Unavailable, KafkaException) as error:
+            log.warning("counting waits: %s", error)
+            self._vitals.counting = False
+            self._next_try_s = time.monotonic() + _RETRY_S
+            self._source.stop_reading()
+
+    def _count(self, messages: list[Message]) -> None:
+        with self._vitals.batch_seconds.time():
+            batch = self._reader.read(messages)
+            # Dead letters go before the checkpoint, so a crash repeats them and loses none.
+            self._dead_letter(messages, batch.faults)
+            survey = self._services.surveyor.latest
+            for calls in self._planner.count(messages, batch, survey, self._cap_ms(), now_ms()):
+                self._writer.submit(calls)
+        self._vitals.records.inc(len(messages))
+
+    def _dead_letter(self, messages: list[Message], faults: Faults) -> None:
+        for position in sorted(faults):
+            message = messages[position]
+            partition = partition_name(message.topic(), message.partition())
+            offset, log_id = position_after(message)[0], self._planner.topic_ids[partition]
+            # A batch is read again and again while Redis is full.
+            if offset > self._dead_lettered.get((partition, log_id), 0):
+                self._dead_lettered[partition, log_id] = offset
+                self._dead_letters.send_dead_letter(message, faults[position])
+        if faults:
+            self._dead_letters.flush()
+
+    def _tick(self) -> None:
+        self._next_tick_s = time.monotonic() + _TICK_S
+        self._dead_letters.poll()
+        survey = self._services.surveyor.latest
+        for partition, position in self._source.positions().items():
+            self._positions[partition] = max(position, self._positions[partition])
+        self._writer.submit(self._planner.tick(self._positions, survey, self._cap_ms()))
+        self._writer.drain()
+        self._commit()
+        self._vitals.counting = True
+        self._vitals.offsets = {p: offset for p, (offset, _) in self._positions.items()}
+        recreated = any(
+            survey.topic_ids[locate(partition).topic] != topic_id
+            for partition, topic_id in self._planner.topic_ids.items()
+        )
+        if recreated or survey.partitions != self._partitions or self._held_can_go_on():
+            self._source.stop_reading()
+
+    def _held_can_go_on(self) -> bool:
+        held = self._source.owned - self._positions.keys()
+        if not held:
+            return False
+        shards = read_checkpoints(self._services.store)
+        plans = plan_resumptions(self._services.cluster, sorted(held), shards)
+        return any(plan != self._plans.get(partition) for partition, plan in plans.items())
+
+    def _resume(self) -> None:
+        services, store = self._services, self._services.store
+        self._writer.reset()
+        self._catalog = sync_catalog(store, self._catalog)
+        self._partitions = services.surveyor.latest.partitions
+        register_partitions(store, self._partitions)
+        # Clocks before checkpoints: if another writer comes between, they are only too early.
+        self._clocks.reset(read_clocks(store, [*self._source.owned]))
+        shards = read_checkpoints(store)
+        self._plans = plan_resumptions(services.cluster, sorted(self._source.owned), shards)
+        for partition, plan in self._plans.items():
+            self._announce(partition, plan)
+        starts = {partition: plan.start for partition, plan in self._plans.items() if not plan.gap}
+        topic_ids = {partition: start.topic_id for partition, start in starts.items()}
+        self._vitals.halted = len(self._plans) - len(starts)
+        self._positions = {p: (start.offset, start.leader_epoch) for p, start in starts.items()}
+        self._reader = Reader(services.config.events, services.fields, self._catalog.live)
+        self._planner = Planner(Packer(store, self._catalog), shards, topic_ids, self._clocks)
+        self._longest_memory_ms = max((entry.memory_ms for entry in self._catalog.live), default=0)
+        self._source.place(self._positions)
+        self._next_tick_s = 0
+
+    def _announce(self, partition: str, plan: Resumption) -> None:
+        if plan.gap:
+            text = f"{partition} is halted: {plan.gap}. To go on, run `banditd skip-lost`."
+        elif plan.partial:
+            text = (
+                f"{partition} was first read from offset {plan.start.offset}: retention had removed"
+                " the records before it, so counts rebuilt from Kafka are partial."
+            )
+        else:
+            return
+        log.warning("%s", text)
+        set_notice(self._services.store, partition, text)
+
+    def _commit(self, *, wait: bool = False) -> None:
+        offsets = {p: checkpoint.offset for p, checkpoint in self._planner.shards[0].items()}
+        self._source.commit(offsets, wait=wait)
+
+    def _cap_ms(self) -> int:
+        return self._clocks.expiry_cap_ms(self._longest_memory_ms, now_ms())

@@ -1,0 +1,121 @@
+"""Questions about topics: their partitions, their identity, and where their logs start and end."""
+
+import logging
+from typing import Any
+
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from banditd.errors import Unavailable
+from banditd.kafka.clients import create, describe
+from banditd_schemas.config import Config
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT_S = 5
+_COMPACTED = {"cleanup.policy": "compact", "segment.ms": "600000"}
+
+
+def partition_name(topic: str | None, number: int | None) -> str:
+    return f"{topic}:{number}"
+
+
+def locate(partition: str, offset: int = -1001, leader_epoch: int = -1) -> TopicPartition:
+    topic, _, number = partition.rpartition(":")
+    return TopicPartition(topic, int(number), offset, leader_epoch=leader_epoch)
+
+
+class Cluster:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._last_error: KafkaError | None = None
+        self._has_controller = True
+        required = {"error_cb": self._remember, "allow.auto.create.topics": False}
+        self._admin = create(AdminClient, config.kafka, required=required)
+
+    def partitions(self, topics: list[str]) -> list[str]:
+        found = []
+        for name in topics:
+            topic = self._metadata(name).topics[name]
+            if topic.error and topic.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise Unavailable(f"the topic {name!r} does not exist at {self._brokers}")
+            if topic.error:
+                raise Unavailable(f"cannot read the topic {name!r}: {topic.error.str()}")
+            found += [partition_name(name, number) for number in sorted(topic.partitions)]
+        return found
+
+    def starts(self, partitions: list[str]) -> dict[str, int]:
+        """Partitions without a leader are left out, here and in `ends`."""
+        return self._offsets(partitions, OffsetSpec.earliest())
+
+    def ends(self, partitions: list[str]) -> dict[str, int]:
+        return self._offsets(partitions, OffsetSpec.latest())
+
+    def topic_ids(self, topics: list[str]) -> dict[str, str]:
+        """A recreated topic has a new id. Brokers that do not tell give an empty one."""
+        if not self._has_controller:
+            return dict.fromkeys(topics, "")
+        futures = self._admin.describe_topics(TopicCollection(topics), request_timeout=_TIMEOUT_S)
+        try:
+            ids = {name: str(future.result().topic_id) for name, future in futures.items()}
+        except KafkaException as error:
+            raise self._unavailable(error) from None
+        return {name: "" if not found.strip("A") else found for name, found in ids.items()}
+
+    def prepare(self) -> None:
+        """Checks that the event topics exist, and notes what this cluster can be asked."""
+        self.partitions(self._config.kafka.topic_list)
+        metadata = self._metadata(self._config.kafka.topic_list[0])
+        self._has_controller = metadata.controller_id in metadata.brokers
+
+    def create_outputs(self) -> None:
+        wanted = {self._config.allocations_topic: _COMPACTED, self._config.dead_letters_topic: {}}
+        for name, settings in wanted.items():
+            if not self._metadata(name).topics[name].error:
+                continue
+            try:
+                topic = NewTopic(name, 1, config=settings)
+                self._admin.create_topics([topic], request_timeout=_TIMEOUT_S)[name].result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    log.warning("cannot create the topic %r: %s", name, error.args[0].str())
+
+    @property
+    def _brokers(self) -> str:
+        return self._config.kafka.brokers
+
+    def _metadata(self, topic: str) -> Any:
+        try:
+            return self._admin.list_topics(topic, timeout=_TIMEOUT_S)
+        except KafkaException as error:
+            raise self._unavailable(error) from None
+
+    def _offsets(self, partitions: list[str], spec: Any) -> dict[str, int]:
+        if not partitions:
+            return {}
+        futures = self._admin.list_offsets(
+            {locate(partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED,
+            request_timeout=_TIMEOUT_S,
+        )
+        return {
+            partition_name(place.topic, place.partition): future.result().offset
+            for place, future in futures.items()
+            if not future.exception() and future.result().offset >= 0
+        }
+
+    def _remember(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error
+
+    def _unavailable(self, error: KafkaException) -> Unavailable:
+        self._admin.poll(0)  # delivers the cause, such as a refused password
+        cause = describe(self._last_error or error, self._config.kafka)
+        self._last_error = None
+        return Unavailable(f"cannot reach Kafka at {self._brokers}: {cause}")

@@ -1,0 +1,144 @@
+"""The consumer. The group decides which partitions are ours; Redis decides where they are read."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, Message
+
+from banditd.errors import UserError
+from banditd.kafka.clients import create, describe
+from banditd.kafka.cluster import locate, partition_name
+from banditd_schemas.config import Kafka
+
+log = logging.getLogger(__name__)
+
+_DEFAULTS = {
+    "fetch.queue.backoff.ms": 10,
+    "fetch.wait.max.ms": 100,
+    # With the short poll, these bound memory however large the records are.
+    "queued.max.messages.kbytes": 16_384,
+    "fetch.max.bytes": 8 << 20,
+    "topic.metadata.refresh.interval.ms": 5000,
+}
+_CLASSIC_DEFAULTS = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 1000,
+}
+READING = {
+    "auto.offset.reset": "error",  # anything else skips or repeats records silently
+    "enable.auto.commit": False,
+    "isolation.level": "read_committed",
+}
+_POLL_S = 0.05
+
+Position = tuple[int, int]  # the next offset, and the leader epoch before it
+
+
+class Run(NamedTuple):
+    """Neighbouring messages of one partition: messages[start:stop]."""
+
+    partition: str
+    start: int
+    stop: int
+
+
+def runs_of(messages: list[Message]) -> Iterator[Run]:
+    places = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True)
+    start = 0
+    for place, group in groupby(places):
+        stop = start + len(list(group))
+        yield Run(partition_name(*place), start, stop)
+        start = stop
+
+
+def position_after(message: Any) -> Position:
+    epoch = message.leader_epoch()
+    return message.offset() + 1, -1 if epoch is None else epoch
+
+
+class Source:
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        classic = kafka.client.get("group.protocol", "classic") == "classic"
+        defaults = _DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
+        self._consumer = create(Consumer, kafka, defaults, READING | {"group.id": kafka.group})
+        self._eager = classic and "cooperative" not in str(
+            (defaults | kafka.client)["partition.assignment.strategy"]
+        )
+        self._reading: list[str] = []
+        self.owned: set[str] = set()
+        self.placed = False  # False from any surprise until the next `place`
+        self._consumer.subscribe(
+            kafka.topic_list, on_assign=self._on_assign, on_revoke=self._on_revoke
+        )
+
+    def poll(self, limit: int) -> list[Message]:
+        messages: list[Any] = self._consumer.consume(limit, _POLL_S)
+        for error in filter(None, map(Message.error, messages)):
+            if error.fatal():
+                raise UserError(f"Kafka refused this consumer: {describe(error, self._kafka)}")
+            log.warning("Kafka: %s", describe(error, self._kafka))
+            self.placed = False
+        return messages if self.placed else []
+
+    def place(self, starts: dict[str, Position]) -> None:
+        """Reads these partitions from here on, and holds the others that we own."""
+        # Unlike a seek, a fresh assignment also revives a partition that stopped on an error.
+        self._release([locate(partition) for partition in self.owned])
+        self._hold([locate(p, *starts.get(p, (OFFSET_END, -1))) for p in self.owned])
+        self._reading = list(starts)
+        self._consumer.resume([locate(partition) for partition in starts])
+        self.placed = True
+
+    def stop_reading(self) -> None:
+        self.placed = False
+        self._consumer.pause([locate(partition) for partition in self.owned])
+
+    def positions(self) -> dict[str, Position]:
+        """These pass transaction markers and aborted records, which are never delivered."""
+        places = self._consumer.position([locate(partition) for partition in self._reading])
+        return {
+            partition_name(p.topic, p.partition): (
+                p.offset,
+                -1 if p.leader_epoch is None else p.leader_epoch,
+            )
+            for p in places
+            if p.offset >= 0
+        }
+
+    def commit(self, offsets: dict[str, int], *, wait: bool = False) -> None:
+        """For lag tools only: nothing ever resumes from these."""
+        places = [locate(p, offset) for p, offset in offsets.items() if p in self.owned]
+        if places:
+            with suppress(KafkaException):
+                self._consumer.commit(offsets=places, asynchronous=not wait)  # type: ignore[call-overload]
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _on_assign(self, _: Consumer, places: list[Any]) -> None:
+        # Redis may be down, and an error here would assign them at the wrong offsets.
+        for place in places:
+            place.offset = OFFSET_END
+        self._hold(places)
+        self.owned |= {partition_name(place.topic, place.partition) for place in places}
+        if places:
+            self.placed = False
+
+    def _on_revoke(self, _: Consumer, places: list[Any]) -> None:
+        self.owned -= {partition_name(place.topic, place.partition) for place in places}
+        self.placed = False
+
+    def _hold(self, places: list[Any]) -> None:
+        (self._consumer.assign if self._eager else self._consumer.incremental_assign)(places)
+        self._consumer.pause(places)
+
+    def _release(self, places: list[Any]) -> None:
+        if self._eager:
+            self._consumer.unassign()
+        else:
+            self._consumer.incremental_unassign(places)

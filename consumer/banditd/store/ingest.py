@@ -1,0 +1,109 @@
+"""Packs events for lua/ingest.lua."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from banditd.core.catalog import Catalog
+from banditd.core.counts import Ints
+from banditd.events.reader import Batch
+from banditd.events.routes import CONVERSION
+from banditd.store import scripts
+from banditd.store.connection import Command, Store, script
+from banditd.store.ledger import ARMS
+
+_NO_ARM = ARMS - 1
+# Impressions this close together share a ledger row. Explore-then-commit needs their exact order.
+_TICK_MS = 100
+
+_EVENT = np.dtype(
+    {
+        "names": ["hash", "id", "deadline_s", "arm", "time_ms", "cell", "value"],
+        "formats": ["<u4", "<u8", "<u4", "<u2", "<u8", "<f8", "<f8"],
+        # The id and the time take six bytes: the next field is written over their top two.
+        "offsets": [0, 4, 10, 14, 16, 22, 30],
+        "itemsize": 38,
+    }
+)
+
+Move = tuple[str, str, str, int]  # partition, expected checkpoint, new checkpoint, clock in ms
+
+
+@dataclass(frozen=True)
+class Events:
+    """Pairs of a record in `batch` and an experiment that it counts in."""
+
+    batch: Batch
+    records: Ints
+    experiments: Ints
+    arrived_ms: Ints  # by record
+
+
+class Packer:
+    def __init__(self, store: Store, catalog: Catalog) -> None:
+        self._store = store
+        self._revision = catalog.revision
+        entries = catalog.live
+        definitions = [entry.definition for entry in entries]
+        self.shard_of = np.array([store.shard_of(entry) for entry in entries], dtype=np.int64)
+        self._ledgers = [store.ledger_key(entry) for entry in entries]
+        ticks_ms = [1 if each.policy == "etc" else _TICK_MS for each in definitions]
+        self._rules = [
+            (each.window_ms, each.clock_skew_ms, tick_ms)
+            for each, tick_ms in zip(definitions, ticks_ms, strict=True)
+        ]
+        self._salts = np.array(
+            [xxh3_64_intdigest(entry.name.encode(), entry.incarnation) for entry in entries],
+            dtype=np.uint64,
+        )
+        self._memory_ms = np.array([entry.memory_ms for entry in entries], dtype=np.int64)
+        self._valued = np.array([each.reward == "value" for each in definitions], dtype=bool)
+        self._tick_ms = np.array(ticks_ms, dtype=np.int64)
+
+    def ingest(
+        self,
+        shard: int,
+        events: Events | None,
+        moves: list[Move],
+        additions: dict[str, int],
+        expiry_cap_ms: int,
+    ) -> Command:
+        packed, experiments = self._pack(events) if events else (b"", np.zeros(0, np.int64))
+        sizes = np.bincount(experiments)
+        present = np.flatnonzero(sizes).tolist()
+        groups = [
+            (n, *self._rules[i]) for i, n in zip(present, sizes[present].tolist(), strict=True)
+        ]
+        header = msgspec.msgpack.encode([self._revision, expiry_cap_ms, moves, groups, additions])
+        keys = [*self._table_keys(shard), self._store.key(shard, "offsets")]
+        return script(scripts.INGEST, keys + [self._ledgers[i] for i in present], header, packed)
+
+    def tidy(self, shard: int, expiry_cap_ms: int) -> Command:
+        return script(scripts.TIDY, self._table_keys(shard), expiry_cap_ms)
+
+    def _table_keys(self, shard: int) -> list[str]:
+        return [self._store.key(shard, name) for name in ("state", "clocks", "units")]
+
+    def _pack(self, events: Events) -> tuple[bytes, Ints]:
+        batch = events.batch
+        values = np.where(self._valued[events.experiments], batch.value[events.records], 1.0)
+        usable = np.flatnonzero(~np.isnan(values))
+        order = usable[np.argsort(events.experiments[usable].astype(np.uint16), kind="stable")]
+        records, experiments = events.records[order], events.experiments[order]
+        hashes = batch.unit[records] ^ self._salts[experiments]
+        arms, times_ms = batch.arm[records], batch.time_ms[records]
+        ticks_ms = times_ms - times_ms % self._tick_ms[experiments]
+
+        packed = np.empty(len(records), _EVENT)
+        packed["hash"] = hashes
+        packed["id"] = hashes >> np.uint64(16)
+        packed["deadline_s"] = (
+            events.arrived_ms[records] + self._memory_ms[experiments]
+        ) // 1000 + 1
+        packed["arm"] = np.where(arms == CONVERSION, _NO_ARM, arms)
+        packed["time_ms"] = times_ms
+        packed["cell"] = np.where(arms == CONVERSION, -1, ticks_ms * ARMS + arms)
+        packed["value"] = values[order]
+        return packed.tobytes(), experiments

@@ -1,0 +1,56 @@
+"""An experiment's counts: one Redis string of rows that add up.
+
+A row is five doubles: impression time in ms x 512 + arm, impressions, conversions, reward and
+squared reward. Ingest only appends, which costs one command per experiment and batch. Any replica
+may replace the rows with their sums per period.
+"""
+
+import secrets
+
+import numpy as np
+
+from banditd.core.catalog import Entry
+from banditd.core.counts import History, Rows
+from banditd.store import scripts
+from banditd.store.connection import Command, Store, script
+
+ARMS = 512
+_ROW_BYTES = 40
+_SPARE_BYTES = 4096
+
+
+def read_marks(store: Store, entries: list[Entry]) -> dict[str, bytes]:
+    """By experiment, a value that changes whenever its counts do."""
+    shards: dict[int, list[Entry]] = {}
+    for entry in entries:
+        shards.setdefault(store.shard_of(entry), []).append(entry)
+    keys = [[store.ledger_key(entry) for entry in group] for group in shards.values()]
+    replies = store.run([script(scripts.MARKS, ledgers) for ledgers in keys])
+    return {
+        entry.name: mark
+        for group, marks in zip(shards.values(), replies, strict=True)
+        for entry, mark in zip(group, marks, strict=True)
+    }
+
+
+def read_ledgers(store: Store, entries: list[Entry]) -> list[bytes]:
+    return [reply or b"" for reply in store.run([("GET", store.ledger_key(e)) for e in entries])]
+
+
+def to_rows(ledger: bytes) -> Rows:
+    table = np.frombuffer(ledger, "<f8").reshape(-1, 5)
+    cells = table[:, 0].astype(np.int64)
+    return Rows(cells // ARMS, cells % ARMS, table[:, 1:])
+
+
+def compaction(store: Store, entry: Entry, ledger: bytes, history: History) -> Command | None:
+    """The command that shortens a ledger to its `history`, if that is worth a write."""
+    if len(ledger) < history.counts.size // 4 * _ROW_BYTES * 3 // 2 + _SPARE_BYTES:
+        return None
+    rows = history.rows()
+    table = np.zeros((len(rows.arms) + 1, 5), "<f8")
+    table[0, 0] = secrets.randbits(40) * ARMS  # counts nothing; tells this version from others
+    table[1:, 0] = rows.times_ms * ARMS + rows.arms
+    table[1:, 1:] = rows.counts
+    ends = ledger[:_ROW_BYTES], ledger[-_ROW_BYTES:]
+    return script(scripts.COMPACT, [store.ledger_key(entry)], len(ledger), *ends, table.tobytes())

@@ -1,0 +1,21 @@
+"""The Lua scripts. They are sent whole with EVAL, so a lost script cache is no event."""
+
+from importlib.resources import files
+
+# With a shebang, a full Redis refuses a script before it starts instead of failing it midway.
+_REFUSED_WHEN_FULL = b"#!lua\n"
+_RUNS_WHEN_FULL = b"#!lua flags=allow-oom\n"
+
+
+def _read(*names: str) -> bytes:
+    return b"".join(files(__package__).joinpath(f"lua/{name}.lua").read_bytes() for name in names)
+
+
+INGEST = _REFUSED_WHEN_FULL + _read("units", "ingest")
+TIDY = _RUNS_WHEN_FULL + _read("units", "tidy")
+MARKS = _RUNS_WHEN_FULL + _read("marks")
+COMPACT = _RUNS_WHEN_FULL + _read("compact")
+SAVE_CATALOG = _RUNS_WHEN_FULL + _read("save_catalog")
+REGISTER = _RUNS_WHEN_FULL + _read("register")
+PUBLISH = _RUNS_WHEN_FULL + _read("publish")
+LEASE = _RUNS_WHEN_FULL + _read("lease")

@@ -1,0 +1,124 @@
+"""The metrics. Those that come from Redis are the same on every replica: aggregate with max."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from banditd.web.view import View
+from banditd.web.vitals import Vitals
+
+_REGRET = {
+    "estimate": "Reward given up against always playing the best arm (posterior mean)",
+    "lower": "Lower end of the regret's 90% interval",
+    "upper": "Upper end of the regret's 90% interval",
+    "even_split": "What an even split would have given up",
+}
+_ARM = {
+    "impressions": "Trials of the arm",
+    "conversions": "Trials of the arm that converted",
+    "reward": "Total reward of the arm",
+    "mean": "Posterior mean of reward per impression",
+    "prob_best": "Chance that the arm is the best",
+    "expected_loss": "Reward per impression expected to be lost by choosing the arm for good",
+    "weight": "Published share of traffic",
+}
+
+
+@dataclass(frozen=True)
+class Scrape:
+    view: View
+    vitals: Vitals
+    ends: dict[str, int]
+    now_ms: int
+
+    def render(self) -> bytes:
+        return generate_latest(self) + generate_latest(self.vitals.registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._experiments()
+        yield from self._pipeline()
+
+    def _experiments(self) -> Iterator[Metric]:
+        experiments = self.view.status.experiments.items()
+        for field, meaning in _REGRET.items():
+            samples = (([name], getattr(each.regret, field)) for name, each in experiments)
+            yield _gauge(f"regret_{field}", meaning, ["experiment"], samples)
+        arms = [([name, arm], a) for name, each in experiments for arm, a in each.arms.items()]
+        for field, meaning in _ARM.items():
+            samples = ((labels, getattr(arm, field)) for labels, arm in arms)
+            yield _gauge(f"arm_{field}", meaning, ["experiment", "arm"], samples)
+        yield _gauge(
+            "experiment_info",
+            "The experiment's policy and state",
+            ["experiment", "policy", "state"],
+            (([name, each.policy, each.state], 1) for name, each in experiments),
+        )
+        yield _gauge(
+            "allocation_age_seconds",
+            "Time since the allocation last changed",
+            ["experiment"],
+            (([name], self._age_s(each.version)) for name, each in self.view.allocations.items()),
+        )
+
+    def _pipeline(self) -> Iterator[Metric]:
+        view, vitals = self.view, self.vitals
+        # Gauges, because an earlier impression that arrives late moves events between outcomes.
+        outcomes = msgspec.structs.asdict(view.status.events)
+        yield _gauge("events", "Events so far, by outcome", ["outcome"], _by_label(outcomes))
+        reasons = _by_label(view.status.rejected_by_reason)
+        yield _gauge("rejected_events", "Rejected events so far, by reason", ["reason"], reasons)
+        yield _gauge(
+            "consumer_lag",
+            "Offsets not yet counted, in the partitions that this replica owns",
+            ["topic", "partition"],
+            (
+                (partition.split(":"), max(self.ends[partition] - offset, 0))
+                for partition, offset in vitals.offsets.items()
+                if partition in self.ends
+            ),
+        )
+        for name, meaning, value in (
+            (
+                "staleness_seconds",
+                "Age of the oldest record that may not be counted yet",
+                self._age_s(view.watermark_ms),
+            ),
+            (
+                "halted_partitions",
+                "Partitions of this replica that wait for skip-lost",
+                vitals.halted,
+            ),
+            ("redis_used_bytes", "Memory used on the fullest Redis primary", self._fullest()[0]),
+            ("redis_max_bytes", "That primary's maxmemory; 0 if it has none", self._fullest()[1]),
+        ):
+            yield _gauge(name, meaning, [], [([], value)])
+        failures = CounterMetricFamily(
+            "banditd_kafka_write_failures", "Records that could not be written", labels=["topic"]
+        )
+        for topic, count in vitals.unwritten.items():
+            failures.add_metric([topic], count)
+        yield failures
+
+    def _age_s(self, time_ms: int) -> float:
+        return max(self.now_ms - time_ms, 0) / 1000
+
+    def _fullest(self) -> tuple[int, int]:
+        nodes = [(node["used_memory"], node.get("maxmemory", 0)) for node in self.view.redis_memory]
+        return max(nodes, key=lambda node: node[0] / (node[1] or 2**60))
+
+
+Samples = Iterable[tuple[Sequence[str], float]]
+
+
+def _by_label(counts: dict[str, int]) -> Samples:
+    return (([label], count) for label, count in counts.items())
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: Samples) -> Metric:
+    family = GaugeMetricFamily(f"banditd_{name}", meaning, labels=labels)
+    for values, number in samples:
+        family.add_metric(values, number)
+    return family
