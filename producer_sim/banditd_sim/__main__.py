@@ -1,0 +1,3 @@
+from banditd_sim.cli import main
+
+main()

@@ -1,0 +1,90 @@
+"""The `banditd-sim` command. Each subcommand imports what it needs, so that --help is instant."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from banditd.cli import AsJson, ConfigFile
+from banditd.terminal import new_app, run_app
+
+app = new_app("Simulated traffic for banditd.")
+
+Seed = Annotated[int, Option(min=0, help="Seeds the simulated luck.")]
+
+
+@app.command()
+def demo(
+    brokers: Annotated[str | None, Option(help="Use this Kafka, not the built-in broker.")] = None,
+    redis_url: Annotated[str | None, Option(help="Use this Redis, not a new one.")] = None,
+    port: Annotated[int | None, Option(help="The daemon's HTTP port. Default: a free one.")] = None,
+    keep: Annotated[bool, Option("--keep", help="Keep running at the end, until Ctrl-C.")] = False,
+    seed: Seed = 0,
+) -> None:
+    """Start local services and a daemon, send traffic, show it live, and clean up."""
+    from banditd_sim.demo import demo
+
+    demo(brokers, redis_url, port, seed, keep=keep)
+
+
+@app.command()
+def lesson() -> None:
+    """Replay the reference run of Thompson sampling. Needs no services."""
+    from banditd_sim.lesson import show_lesson
+
+    show_lesson()
+
+
+@app.command()
+def simulate(
+    scenario: Annotated[str, Argument(help="A TOML file, or a built-in name such as three-arm.")],
+    policy: Annotated[list[str] | None, Option(help="Only this policy; may be repeated.")] = None,
+    runs: Annotated[int, Option(min=1, max=1_000_000, help="How many seeded runs.")] = 200,
+    seed: Seed = 0,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw regret and traffic.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare policies over many seeded runs, in virtual time."""
+    from banditd_sim.compare import simulate
+
+    simulate(scenario, policy or [], runs, seed, plot, as_json=as_json)
+
+
+@app.command()
+def produce(
+    scenario: Annotated[
+        str, Argument(help="As for simulate; or `reference`, for the reference run's events.")
+    ],
+    config: ConfigFile,
+    experiment: Annotated[str | None, Option(help="Default: the one with these arms.")] = None,
+    rate: Annotated[float, Option(min=0.001, help="Visitors a second.")] = 1000,
+    visitors: Annotated[int | None, Option(min=1, help="Default: the scenario's.")] = None,
+    duplicates: Annotated[float, Option(min=0, max=1, help="Share of events sent twice.")] = 0,
+    delay: Annotated[
+        float | None, Option(min=0, help="Mean seconds to convert. Default: the scenario's.")
+    ] = None,
+    reorder: Annotated[float, Option(min=0, help="Hold each event up to this many seconds.")] = 0,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Act as a fleet of edges against a running daemon: read weights, assign, send events."""
+    from msgspec.structs import replace
+
+    from banditd.settings import load_config
+    from banditd_sim.produce import Traffic, produce, produce_reference
+    from banditd_sim.scenario import load_scenario
+
+    traffic = Traffic(rate, duplicates, reorder, seed)
+    if scenario == "reference":
+        produce_reference(load_config(config), experiment, traffic)
+        return
+    world = load_scenario(scenario)
+    if visitors:
+        world = replace(world, visitors=visitors, refresh=visitors)
+    if delay is not None:
+        world = replace(world, delay=delay * rate / world.visitors)
+    produce(world, load_config(config), experiment, traffic, as_json=as_json)
+
+
+def main() -> None:
+    run_app(app, "banditd-sim")

@@ -1,0 +1,87 @@
+"""A simulated world, as a TOML file describes it. Times are shares of the run, from 0 to 1."""
+
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from banditd.errors import UserError
+from banditd.settings import read_toml, validate
+from banditd_schemas.durations import Duration
+from banditd_schemas.experiment import Experiment, Reward, check_names
+from banditd_schemas.limits import MAX_ARMS
+
+Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
+Factor = Annotated[float, Meta(gt=0, le=1000, description="a number above 0, up to 1000")]
+Size = Annotated[int, Meta(ge=1, le=10**9, description="a whole number from 1 to 1e9")]
+
+_BUILT_IN = files(__package__) / "scenarios"
+_MAX_REFRESHES = 100_000
+
+
+class Arm(Struct, frozen=True, forbid_unknown_fields=True):
+    rate: Share = 1.0
+    later_rate: Share | None = None  # from half time on
+    value: Annotated[float, Meta(ge=-1e9, le=1e9, description="a number within ±1e9")] | None = None
+    spread: Annotated[float, Meta(ge=0, le=1e9, description="a standard deviation")] = 0.0
+    delay: Share | None = None
+    joins: Share = 0.0
+
+
+class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
+    arms: Annotated[
+        dict[str, Arm],
+        Meta(min_length=2, max_length=MAX_ARMS, description="two or more [arms.NAME] tables"),
+    ]
+    visitors: Size = 30_000
+    refresh: Size = 100  # visitors between changes of weights
+    duration: Duration = "7d"
+    delay: Share = 0.0  # mean of an exponential, cut off at the window
+    window: Share = 0.5
+    baseline: Annotated[
+        tuple[Factor, Factor], Meta(description="[first, last] factors on all rates, each above 0")
+    ] = (1.0, 1.0)
+    cycles: Annotated[float, Meta(ge=0, le=1e6, description="a number of cycles")] = 0.0
+    swing: Share = 0.5
+    values: Annotated[
+        Literal["normal", "lognormal"], Meta(description='"normal" or "lognormal"')
+    ] = "normal"
+    policies: Annotated[
+        dict[str, dict[str, Any]], Meta(description="[policies.NAME] tables of experiment keys")
+    ] = {}
+
+    @property
+    def reward(self) -> Reward:
+        return "binary" if all(arm.value is None for arm in self.arms.values()) else "value"
+
+    def experiment(self, keys: dict[str, Any], source: str) -> Experiment:
+        return validate(
+            {**keys, "arms": list(self.arms), "reward": self.reward}, Experiment, source
+        )
+
+    def __post_init__(self) -> None:
+        check_names(list(self.arms))
+        if self.visitors > self.refresh * _MAX_REFRESHES:
+            raise ValueError(f"refresh: must give at most {_MAX_REFRESHES} refreshes in a run")
+        if sum(not arm.joins for arm in self.arms.values()) < 2:
+            raise ValueError("arms: at least two must be there from the start")
+        for name, arm in self.arms.items():
+            if self.reward == "value" and arm.value is None:
+                raise ValueError(f"arms.{name}.value: is missing, and other arms have one")
+            if self.values == "lognormal" and (arm.value or 0) <= 0:
+                raise ValueError(f"arms.{name}.value: must be above 0 for lognormal values")
+
+
+def built_in_names() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir())
+
+
+def load_scenario(name: str) -> Scenario:
+    """A built-in scenario, or a file."""
+    if name in built_in_names():
+        with as_file(_BUILT_IN / f"{name}.toml") as path:
+            return validate(read_toml(path), Scenario, name)
+    if not Path(name).exists():
+        raise UserError(f"{name!r} is neither a file nor one of {', '.join(built_in_names())}")
+    return validate(read_toml(Path(name)), Scenario, name)

@@ -1,0 +1,66 @@
+"""The daemon's own policies, driven in virtual time."""
+
+from typing import Protocol
+
+import numpy as np
+from msgspec.structs import replace
+
+from banditd.core.best import prob_best
+from banditd.core.commit import best_mean, explore_length
+from banditd.core.counts import IMPRESSIONS, Floats, History, Ints, Mask, period_boundaries
+from banditd.core.policies import shares, to_points
+from banditd.core.posterior import posterior
+from banditd_schemas.allocation import POINTS
+from banditd_schemas.experiment import Experiment
+
+
+class Strategy(Protocol):
+    """A way to split traffic. benchmarks/ has others to compare with."""
+
+    takes_turns: bool  # visitors go to the arms in rotation, and not at random
+
+    def boundaries(self, starts_ms: Ints, now_ms: int) -> Ints:
+        """Which periods to keep apart."""
+
+    def split(self, history: History, present: Mask, now_ms: int) -> Floats:
+        """Shares of the arms that are present: (run, arm)."""
+
+
+class Banditd:
+    def __init__(self, experiment: Experiment, wait_ms: int) -> None:
+        """`wait_ms` is how long a conversion can take."""
+        self._experiment = experiment
+        self._wait_ms = wait_ms
+        self._explored_ms: int | None = None
+        self._winners: Ints | None = None
+        self.takes_turns = experiment.policy == "etc"
+
+    def boundaries(self, starts_ms: Ints, now_ms: int) -> Ints:
+        return period_boundaries(starts_ms, now_ms, self._explored_ms)
+
+    def split(self, history: History, present: Mask, now_ms: int) -> Floats:
+        experiment = self._among(present)
+        if experiment.policy == "etc" and self._winners is None:
+            self._explore(History(history.starts_ms, history.counts[:, :, present]), now_ms)
+        if self._winners is not None:
+            return np.eye(len(present))[np.flatnonzero(present)[self._winners]][:, present]
+        chances = np.zeros((len(history.counts), len(experiment.arms)))
+        if experiment.policy == "thompson":
+            chances = prob_best(posterior(experiment, history.counts).only(present))
+        return to_points(shares(experiment, chances)) / POINTS
+
+    def _among(self, present: Mask) -> Experiment:
+        whole = self._experiment
+        arms = tuple(arm for arm, there in zip(whole.arms, present, strict=True) if there)
+        weights, minimums = (
+            {arm: share for arm, share in table.items() if arm in arms}
+            for table in (whole.weights, whole.min_weights)
+        )
+        return replace(whole, arms=arms, weights=weights, min_weights=minimums)
+
+    def _explore(self, history: History, now_ms: int) -> None:
+        shown = history.counts[..., IMPRESSIONS].sum(axis=1)
+        if self._explored_ms is None and shown.min() >= explore_length(self._experiment):
+            self._explored_ms = now_ms
+        if self._explored_ms is not None and now_ms >= self._explored_ms + self._wait_ms:
+            self._winners = best_mean(history.before(self._explored_ms).counts)
