@@ -48,7 +48,9 @@ class World:
         first, last = self.scenario.baseline
         cycle = 1 + self.scenario.swing * math.sin(2 * math.pi * self.scenario.cycles * progress)
         factor = first * math.pow(last / first, progress) * cycle
-        return ((self.first_rates if progress < 0.5 else self.later_rates) * factor).clip(max=1)
+        plain = self.first_rates if progress < 0.5 else self.later_rates
+        rates: Floats = np.minimum(plain * factor, 1)
+        return rates
 
     def gaps(self, progress: float) -> Floats:
         """What one visitor on each arm gives up against the best, in expectation."""

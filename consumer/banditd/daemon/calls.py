@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -23,12 +23,9 @@ _WORK_PER_CALL = 2500
 _CONVERSION_WORK = 3
 
 
-@dataclass
-class Calls:
-    """Commands that move the stored checkpoints to where `Planner.shards` already has them."""
-
-    commands: list[Command] = field(default_factory=list)
-    ingests: list[int] = field(default_factory=list)  # which replies say whether that worked
+# Commands that move the stored checkpoints to where `Planner.shards` already has them.
+# One that is refused answers 0.
+Calls = list[Command]
 
 
 @dataclass
@@ -55,35 +52,22 @@ class Planner:
                     positions[run.partition] = position_after(part[-1])
             records, experiments = batch.expand(np.arange(start, stop))
             homes = self.packer.shard_of[experiments]
-            calls = Calls()
+            calls = []
             for shard, unseen in enumerate(fresh):
                 own = (homes == shard) & unseen[records]
                 events = Events(batch, records[own], experiments[own], arrived_ms)
                 skipped = _skipped(batch, unseen, start, stop) if shard == 0 else {}
                 moves = self._advance(shard, positions, survey)
-                self._add(calls, shard, events, moves, skipped, cap_ms)
+                calls += self.packer.commands(shard, events, moves, skipped, cap_ms)
             yield calls
 
     def tick(self, positions: dict[str, Position], survey: Survey, cap_ms: int) -> Calls:
         """Moves the clocks of quiet partitions, and lets expiry go on without traffic."""
-        calls = Calls()
+        calls = []
         for shard in range(len(self.shards)):
-            self._add(calls, shard, None, self._advance(shard, positions, survey), {}, cap_ms)
+            moves = self._advance(shard, positions, survey)
+            calls += self.packer.commands(shard, None, moves, {}, cap_ms)
         return calls
-
-    def _add(
-        self,
-        calls: Calls,
-        shard: int,
-        events: Events | None,
-        moves: list[Move],
-        additions: dict[str, int],
-        cap_ms: int,
-    ) -> None:
-        # Upkeep goes first: it is what frees a Redis too full to take the batch.
-        calls.commands.append(self.packer.tidy(shard, cap_ms))
-        calls.ingests.append(len(calls.commands))
-        calls.commands.append(self.packer.ingest(shard, events, moves, additions, cap_ms))
 
     def _advance(self, shard: int, positions: dict[str, Position], survey: Survey) -> list[Move]:
         moves = []

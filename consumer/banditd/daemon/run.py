@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,7 @@ def run(config: Config) -> None:
     stop = Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
+    sys.setswitchinterval(0.001)  # Redis and edges wait whenever their threads wait for the GIL
     listener = listen(config.http.host, config.http.port)
     services = _connect(config)
     catalog, recovered = open_catalog(config, services.store, services.cluster)

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from banditd.daemon.calls import Calls
 from banditd.store.connection import Store
 
-_MAX_IN_FLIGHT = 8
+_MAX_IN_FLIGHT = 12
 
 
 class Superseded(Exception):
@@ -17,12 +17,14 @@ class Writer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "writer")
+        self._unsent: deque[Calls] = deque()
         self._in_flight: deque[Future[None]] = deque()
         self._failed = False
 
     def submit(self, calls: Calls) -> None:
         """Raises the failure of an earlier call, if there was one."""
-        self._in_flight.append(self._thread.submit(self._send, calls))
+        self._unsent.append(calls)
+        self._in_flight.append(self._thread.submit(self._send_unsent))
         while self._in_flight and (
             self._in_flight[0].done() or len(self._in_flight) > _MAX_IN_FLIGHT
         ):
@@ -38,11 +40,13 @@ class Writer:
             self._in_flight.popleft().exception()
         self._failed = False
 
-    def _send(self, calls: Calls) -> None:
-        if self._failed:
+    def _send_unsent(self) -> None:
+        """All in one round trip, as Redis idles whenever this thread waits for the GIL."""
+        waiting = [self._unsent.popleft() for _ in range(len(self._unsent))]
+        if self._failed or not waiting:
             return
         self._failed = True
-        replies = self._store.run(calls.commands)
-        if not all(replies[i] for i in calls.ingests):
+        replies = self._store.run([command for calls in waiting for command in calls])
+        if 0 in replies:
             raise Superseded
         self._failed = False

@@ -62,14 +62,14 @@ class Packer:
         self._valued = np.array([each.reward == "value" for each in definitions], dtype=bool)
         self._tick_ms = np.array(ticks_ms, dtype=np.int64)
 
-    def ingest(
+    def commands(
         self,
         shard: int,
         events: Events | None,
         moves: list[Move],
         additions: dict[str, int],
         expiry_cap_ms: int,
-    ) -> Command:
+    ) -> list[Command]:
         packed, experiments = self._pack(events) if events else (b"", np.zeros(0, np.int64))
         sizes = np.bincount(experiments)
         present = np.flatnonzero(sizes).tolist()
@@ -77,14 +77,13 @@ class Packer:
             (n, *self._rules[i]) for i, n in zip(present, sizes[present].tolist(), strict=True)
         ]
         header = msgspec.msgpack.encode([self._revision, expiry_cap_ms, moves, groups, additions])
-        keys = [*self._table_keys(shard), self._store.key(shard, "offsets")]
-        return script(scripts.INGEST, keys + [self._ledgers[i] for i in present], header, packed)
-
-    def tidy(self, shard: int, expiry_cap_ms: int) -> Command:
-        return script(scripts.TIDY, self._table_keys(shard), expiry_cap_ms)
-
-    def _table_keys(self, shard: int) -> list[str]:
-        return [self._store.key(shard, name) for name in ("state", "clocks", "units")]
+        table = [self._store.key(shard, name) for name in ("state", "clocks", "units")]
+        keys = [*table, self._store.key(shard, "offsets"), *(self._ledgers[i] for i in present)]
+        # Upkeep goes first: it is what frees a Redis too full to take the batch.
+        return [
+            script(scripts.TIDY, table, expiry_cap_ms),
+            script(scripts.INGEST, keys, header, packed),
+        ]
 
     def _pack(self, events: Events) -> tuple[bytes, Ints]:
         batch = events.batch

@@ -2,7 +2,6 @@
 --
 -- KEYS     state, clocks, units
 -- ARGV[1]  expiry cap in ms
--- Returns  1 if there is more to do
 
 local ENTRIES_PER_BUCKET = 6
 local SAMPLE, MAX_SAMPLES, MAX_SPLITS = 32, 24, 700
@@ -78,9 +77,8 @@ local function grow(wanted)
 end
 
 local units = tonumber(redis.call('HGET', STATE, 'units')) or 0
-if units == 0 then return 0 end
+if units == 0 then return end
 local more = sweep()
 local wanted = floor((units + counters.units) / ENTRIES_PER_BUCKET) - buckets
 if not more and wanted > 0 then grow(wanted) end
 write_counters()
-return more and 1 or 0

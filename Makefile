@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint schemas constraints bench
+
+demo: .venv/sim
+	$(BIN)/banditd-sim demo
+
+test: .venv/dev
+	$(BIN)/pytest -n 3
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schemas: .venv/dev
+	$(BIN)/python -m banditd_schemas schemas
+
+constraints: .venv/dev
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
+
+bench: .venv/dev
+	$(BIN)/python -m benchmarks.throughput
+
+# .venv/EXTRA records that the extra is installed.
+.venv/%: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
+	touch $@

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: banditd
+    type: file
+    options: { path: /var/lib/banditd }

@@ -1,0 +1,8 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 15s
+
+scrape_configs:
+  - job_name: banditd
+    static_configs:
+      - targets: ["banditd:8080"]
