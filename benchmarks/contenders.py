@@ -13,7 +13,13 @@ from banditd.store.progress import read_checkpoints
 from banditd_sim.services.process import Process
 from banditd_sim.services.redis_server import RedisServer
 from banditd_sim.services.replica import Replica
-from benchmarks.workload import WINDOW_MS
+from benchmarks.workload import MEMORY_MS, WINDOW_MS
+from functools import cache
+from pathlib import Path
+from banditd.kafka.cluster import Cluster
+from banditd.kafka.scan import scan
+from banditd_schemas.config import Config, Kafka, Redis
+from banditd_sim.services.kafka_server import KAFKA_VERSION, create_topics, java, maven
 
 
 @dataclass
@@ -57,12 +63,42 @@ def banditd(folder, brokers, workload):
 
 @contextmanager
 def bare(folder, brokers, workload):
-    with _peer(folder, [sys.executable, "-m", "benchmarks.peers.bare"], brokers, workload) as peer:
+    command = [sys.executable, "-m", "benchmarks.peers.bare"]
+    with _peer(folder, command, brokers, workload, f"p{secrets.token_hex(4)}") as peer:
         yield Running({"program": peer}, lambda: _last_read(peer), None)
 
 
-def _peer(folder, command, brokers, workload, *more):
+@contextmanager
+def kafka_streams(store, folder, brokers, workload):
     group = f"p{secrets.token_hex(4)}"
+    create_topics(brokers, {f"{group}-counts": 1})
+    jvm = [java(), "-Xms4g", "-Xmx4g", "-XX:+UseParallelGC", "-cp", _streams_classpath()]
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+    more = folder / group, WINDOW_MS, MEMORY_MS, store, workload.keyed
+    with _peer(folder, [*jvm, quiet, "Peer"], brokers, workload, group, *more) as peer:
+        yield Running({"program": peer}, lambda: _last_read(peer), lambda: _emitted(brokers, group))
+
+
+@cache
+def _streams_classpath():
+    project = Path(__file__).with_name("peers") / "streams"
+    goals = "compile", "dependency:copy-dependencies"
+    maven(project / "pom.xml", *goals, f"-Dkafka.version={KAFKA_VERSION}")
+    return f"{project}/target/classes:{project}/target/dependency/*"
+
+
+def _emitted(brokers, group):
+    """Sums a topic of running counts, keyed "experiment arm column task"."""
+    config = Config(Kafka(brokers, (f"{group}-counts",)), Redis("redis://unused"))
+    latest = {m.key(): m.value() for m in scan(config.kafka, Cluster(config), [f"{group}-counts"])}
+    counts = {}
+    for key, count in latest.items():
+        experiment, arm, column, _ = key.decode().split()
+        counts.setdefault((experiment, arm), [0, 0])[int(column)] += int(count)
+    return counts
+
+
+def _peer(folder, command, brokers, workload, group, *more):
     return Process(
         [*command, brokers, workload.topic, group, *more], folder / f"{group}.log", lambda: True
     )

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from banditd.core.catalog import Catalog
-from banditd.core.counts import Ints
+from banditd.core.counts import Ints, Mask
 from banditd.events.reader import Batch
 from banditd.events.routes import CONVERSION
 from banditd.store import scripts
@@ -18,15 +19,8 @@ _NO_ARM = ARMS - 1
 # Impressions this close together share a ledger row. Explore-then-commit needs their exact order.
 _TICK_MS = 100
 
-_EVENT = np.dtype(
-    {
-        "names": ["hash", "id", "deadline_s", "arm", "time_ms", "cell", "value"],
-        "formats": ["<u4", "<u8", "<u4", "<u2", "<u8", "<f8", "<f8"],
-        # The id and the time take six bytes: the next field is written over their top two.
-        "offsets": [0, 4, 10, 14, 16, 22, 30],
-        "itemsize": 38,
-    }
-)
+_FIRST_BUCKETS = 1 << 18  # hashes that differ modulo this never share a bucket
+_ENTRY = np.dtype([("deadline_s", "<u4"), ("arm_and_time", "<u8")])
 
 Move = tuple[str, str, str, int]  # partition, expected checkpoint, new checkpoint, clock in ms
 
@@ -70,7 +64,7 @@ class Packer:
         additions: dict[str, int],
         expiry_cap_ms: int,
     ) -> list[Command]:
-        packed, experiments = self._pack(events) if events else (b"", np.zeros(0, np.int64))
+        packed, experiments = self._pack(events) if events else ([b""] * 5, np.zeros(0, np.int64))
         sizes = np.bincount(experiments)
         present = np.flatnonzero(sizes).tolist()
         groups = [
@@ -82,10 +76,10 @@ class Packer:
         # Upkeep goes first: it is what frees a Redis too full to take the batch.
         return [
             script(scripts.TIDY, table, expiry_cap_ms),
-            script(scripts.INGEST, keys, header, packed),
+            script(scripts.INGEST, keys, header, *packed),
         ]
 
-    def _pack(self, events: Events) -> tuple[bytes, Ints]:
+    def _pack(self, events: Events) -> tuple[list[bytes], Ints]:
         batch = events.batch
         values = np.where(self._valued[events.experiments], batch.value[events.records], 1.0)
         usable = np.flatnonzero(~np.isnan(values))
@@ -95,14 +89,24 @@ class Packer:
         arms, times_ms = batch.arm[records], batch.time_ms[records]
         ticks_ms = times_ms - times_ms % self._tick_ms[experiments]
 
-        packed = np.empty(len(records), _EVENT)
-        packed["hash"] = hashes
-        packed["id"] = hashes >> np.uint64(16)
-        packed["deadline_s"] = (
-            events.arrived_ms[records] + self._memory_ms[experiments]
-        ) // 1000 + 1
-        packed["arm"] = np.where(arms == CONVERSION, _NO_ARM, arms)
-        packed["time_ms"] = times_ms
-        packed["cell"] = np.where(arms == CONVERSION, -1, ticks_ms * ARMS + arms)
-        packed["value"] = values[order]
-        return packed.tobytes(), experiments
+        entries = np.empty(len(records), _ENTRY)
+        deadlines_ms = events.arrived_ms[records] + self._memory_ms[experiments]
+        entries["deadline_s"] = deadlines_ms // 1000 + 1
+        entries["arm_and_time"] = np.where(arms == CONVERSION, _NO_ARM, arms) | times_ms << 16
+        plain = (arms != CONVERSION) & _alone(hashes % _FIRST_BUCKETS)
+        columns = [
+            hashes.astype("<u4"),
+            hashes.astype("<u8").view(np.uint8).reshape(-1, 8)[:, 2:],
+            entries,
+            np.where(plain, ticks_ms * ARMS + arms, -1).astype("<f8"),
+            values[order].astype("<f8"),
+        ]
+        return [column.tobytes() for column in columns], experiments
+
+
+def _alone(numbers: NDArray[np.uint64]) -> Mask:
+    order = np.argsort(numbers)
+    same = np.flatnonzero(np.diff(numbers[order]) == 0)
+    alone = np.ones(len(numbers), dtype=bool)
+    alone[order[same]] = alone[order[same + 1]] = False
+    return alone

@@ -11,7 +11,7 @@ def _read(*names: str) -> bytes:
     return b"".join(files(__package__).joinpath(f"lua/{name}.lua").read_bytes() for name in names)
 
 
-INGEST = _REFUSED_WHEN_FULL + _read("units", "ingest")
+INGEST = _REFUSED_WHEN_FULL + _read("units", "join", "ingest")
 TIDY = _RUNS_WHEN_FULL + _read("units", "tidy")
 MARKS = _RUNS_WHEN_FULL + _read("marks")
 COMPACT = _RUNS_WHEN_FULL + _read("compact")

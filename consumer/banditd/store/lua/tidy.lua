@@ -14,7 +14,7 @@ local function sift(bucket, splitting)
   local stay, move, from, size = '', '', 1, #bucket
   while from <= size do
     local above_16, deadline, tag = unpack_at('<I2xxxxI4I2', bucket, from)
-    local to = from + entry_bytes(tag)
+    local to = from + entry_bytes(bucket, from)
     if deadline < expiry then forget(tag)
     elseif splitting and above_16 * 2 ^ 16 % (level * 2) >= level then
       move = move .. sub(bucket, from, to - 1)

@@ -9,11 +9,12 @@
 -- An id is the top 48 bits of a 64-bit hash. The low 16 are implied by the bucket's number.
 
 local STATE, CLOCKS, UNITS = KEYS[1], KEYS[2], KEYS[3]
-local ENTRY_BYTES, CONVERSION_BYTES, ARMS = 18, 14, 512
+local ID_BYTES, ENTRY_BYTES, CONVERSION_BYTES, ARMS = 6, 18, 14, 512
 local NO_ARM = ARMS - 1 -- only conversions have arrived
 local FIRST_BUCKETS = 2 ^ 18
 
-local pack, unpack_at, sub, floor = struct.pack, struct.unpack, string.sub, math.floor
+local pack, unpack_at, floor = struct.pack, struct.unpack, math.floor
+local byte, find, sub = string.byte, string.find, string.sub
 
 local buckets = tonumber(redis.call('HGET', STATE, 'buckets')) or FIRST_BUCKETS
 local level = FIRST_BUCKETS
@@ -34,8 +35,9 @@ local function expiry_s(cap_ms)
   return math.min(tonumber(slowest) or 0, cap_ms) / 1000
 end
 
-local function entry_bytes(tag)
-  return ENTRY_BYTES + floor(tag / ARMS) * CONVERSION_BYTES
+local function entry_bytes(bucket, from)
+  local high = byte(bucket, from + 11) -- of the arm and the number of conversions
+  return ENTRY_BYTES + (high - high % 2) / 2 * CONVERSION_BYTES
 end
 
 -- Accounts for an entry that has expired.
