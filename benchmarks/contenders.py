@@ -5,21 +5,21 @@ import sys
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from banditd.commands.status import read_status
+from banditd.kafka.cluster import Cluster
+from banditd.kafka.scan import scan
 from banditd.settings import load_config
 from banditd.store.connection import Store
 from banditd.store.progress import read_checkpoints
+from banditd_schemas.config import Config, Kafka, Redis
+from banditd_sim.services.kafka_server import KAFKA_VERSION, create_topics, java, maven
 from banditd_sim.services.process import Process
 from banditd_sim.services.redis_server import RedisServer
 from banditd_sim.services.replica import Replica
 from benchmarks.workload import MEMORY_MS, WINDOW_MS
-from functools import cache
-from pathlib import Path
-from banditd.kafka.cluster import Cluster
-from banditd.kafka.scan import scan
-from banditd_schemas.config import Config, Kafka, Redis
-from banditd_sim.services.kafka_server import KAFKA_VERSION, create_topics, java, maven
 
 
 @dataclass

@@ -42,6 +42,17 @@ def test_a_repeat_on_another_arm_is_a_conflict_and_the_first_stays(redis_url):
     assert observed(status)[0] == {("checkout", "A"): (1, 0, 0)}
 
 
+def test_each_experiment_has_its_own_window(redis_url):
+    windows = {"hour": "1h", "second": "1s", "minute": "1m"}
+    direct = Direct(redis_url, {name: MINUTE | {"window": w} for name, w in windows.items()})
+    direct.feed([impression("u", "B", T0, name) for name in windows])
+    direct.feed([conversion("u", T0 + 2000, experiment=name) for name in windows])
+    converted = {
+        name: each.arms["B"].conversions for name, each in direct.status().experiments.items()
+    }
+    assert converted == {"hour": 1, "second": 0, "minute": 1}
+
+
 def test_racing_writers_count_a_batch_once(redis_url):
     direct, batch = Direct(redis_url), traffic(1000)
     (calls,) = direct.plan(batch)
@@ -73,7 +84,7 @@ def test_a_unit_is_remembered_for_the_window_and_then_forgotten(redis_url):
     events = direct.status().events
     assert (events.impression, events.duplicate, events.waiting) == (1, 1, 1)
     direct.wait_until(T0 + 130_000)
-    assert not direct.store.one("EXISTS", direct.store.key(0, "units"))
+    assert direct.remembered() == 0
     events = direct.feed([impression("u")], T0 + 130_000).status().events
     assert (events.impression, events.waiting, events.unmatched) == (2, 0, 1)
 
@@ -86,18 +97,22 @@ def test_a_flood_of_conversions_on_one_unit_counts_once_in_bounded_space(
     batch = [impression("u"), *flood] if impression_first else [*flood, impression("u")]
     direct = Direct(redis_url).feed(batch)
     assert observed(direct.status())[0] == {("checkout", "A"): (1, 1, 1)}
-    assert len(direct.store.one("HVALS", direct.store.key(0, "units"))[0]) < 500
+    assert len(max(direct.store.run([("HVALS", key) for key in direct.tables()]))[0]) < 500
 
 
-def test_units_are_still_found_after_the_table_has_grown(redis_url):
-    direct = Direct(redis_url)
-    state = direct.store.key(0, "state")
-    direct.feed([impression(f"u{i}") for i in range(20_000)])
-    direct.store.one("HINCRBY", state, "units", 3_500_000)  # as if it were that full
-    direct.wait_until(T0, ticks=600)
-    assert int(direct.store.one("HGET", state, "buckets")) > 2**19
-    events = direct.feed([conversion(f"u{i}") for i in range(20_000)]).status().events
-    assert (events.conversion, events.waiting) == (20_000, 0)
+def test_an_impression_keeps_its_whole_window_after_an_early_conversion(redis_url):
+    direct = Direct(redis_url, {"checkout": MINUTE}).wait_until(T0).feed([conversion("u")])
+    direct.feed([impression("u")], T0 + 124_000).wait_until(T0 + 180_000)
+    events = direct.feed([conversion("u")], T0 + 180_000).wait_until(T0 + 900_000).status().events
+    assert (events.conversion, events.unmatched, events.waiting) == (1, 1, 0)
+
+
+def test_under_steady_traffic_units_live_from_one_to_two_memories(redis_url):
+    direct, remembered = Direct(redis_url, {"checkout": MINUTE}), []
+    for step in range(250):
+        direct.feed([impression(f"u{step}")], T0 + step * 5000)
+        remembered.append(direct.remembered())
+    assert 25 <= min(remembered[60:]) < max(remembered[60:]) <= 52  # a memory is 25 steps
 
 
 def test_compaction_shortens_a_ledger_and_changes_no_count(redis_url):

@@ -80,5 +80,13 @@ class Direct:
     def status(self):
         return read_status(self.store)
 
+    def tables(self):
+        return [
+            key for each in self.catalog.memories_ms for key in self.planner.packer.tables(0, each)
+        ]
+
+    def remembered(self):
+        return sum(self.store.run([("HLEN", key) for key in self.tables()]))
+
     def _survey(self, now):
         return Survey([PARTITION], {}, {PARTITION: self.offset}, now)

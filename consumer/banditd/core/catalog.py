@@ -54,6 +54,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
 class Catalog(Struct, frozen=True):
     revision: int = 0
     entries: dict[str, Entry] = {}
+    memories_ms: tuple[int, ...] = ()  # of deleted experiments too, whose units must still expire
 
     @property
     def live(self) -> list[Entry]:
@@ -70,7 +71,8 @@ class Catalog(Struct, frozen=True):
         """Revisions are times, so that they go on rising after Redis is emptied."""
         revision = max(self.revision + 1, now_ms)
         entries = {entry.name: replace(entry, revision=revision) for entry in changed}
-        catalog = Catalog(revision, self.entries | entries)
+        memories_ms = {*self.memories_ms, *(entry.memory_ms for entry in changed)}
+        catalog = Catalog(revision, self.entries | entries, tuple(sorted(memories_ms)))
         names = [folded(entry.name) for entry in catalog.live]
         if len(names) > MAX_EXPERIMENTS:
             raise UserError(f"there would be more than {MAX_EXPERIMENTS} experiments")

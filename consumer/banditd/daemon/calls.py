@@ -21,6 +21,7 @@ from banditd.store.progress import Checkpoint, Checkpoints
 # A script blocks Redis for everyone. This much work takes it about 8 ms.
 _WORK_PER_CALL = 2500
 _CONVERSION_WORK = 3
+_LONG_RUN = 500
 
 
 # Commands that move the stored checkpoints to where `Planner.shards` already has them.
@@ -41,14 +42,13 @@ class Planner:
         """Lazily, since one conversion can fan out to every experiment."""
         runs = list(runs_of(messages))
         fresh = [self._unseen(shard, messages, runs) for shard in self.shards]
-        arrived_ms = np.empty(len(messages), np.int64)
-        for start, stop in pairwise(_cuts(batch)):
-            positions = {}
+        for start, stop in pairwise(_cuts(batch, runs)):
+            positions, arrived_ms = {}, 0
             for run in runs:
                 low, high = max(run.start, start), min(run.stop, stop)
                 if low < high:
                     part = messages[low:high]
-                    arrived_ms[low:high] = self.clocks.observe(run.partition, part, now_ms)
+                    arrived_ms = max(arrived_ms, self.clocks.observe(run.partition, part, now_ms))
                     positions[run.partition] = position_after(part[-1])
             records, experiments = batch.expand(np.arange(start, stop))
             homes = self.packer.shard_of[experiments]
@@ -92,10 +92,17 @@ class Planner:
         return unseen
 
 
-def _cuts(batch: Batch) -> list[int]:
+def _cuts(batch: Batch, runs: list[Run]) -> list[int]:
     work: Ints = (batch.fan_out * np.where(batch.arm == CONVERSION, _CONVERSION_WORK, 1)).cumsum()
-    inner = np.flatnonzero(np.diff(work // _WORK_PER_CALL)) + 1
-    return [0, *inner.tolist(), len(work)]
+    # In a backlog, runs are long and far apart in time, and a call's units all expire together.
+    ends = {end for _, start, stop in runs if stop - start >= _LONG_RUN for end in (start, stop)}
+    cuts = [0]
+    for end in sorted(ends - {0} | {len(work)}):
+        start = cuts[-1]
+        done = work[start:end] - (work[start - 1] if start else 0)
+        size = done[-1] // (done[-1] // _WORK_PER_CALL + 1) + 1  # even slices
+        cuts += [*(np.flatnonzero(np.diff(done // size)) + start + 1).tolist(), end]
+    return cuts
 
 
 def _skipped(batch: Batch, unseen: Mask, start: int, stop: int) -> dict[str, int]:

@@ -145,7 +145,6 @@ class Ingest:
         self._positions = {p: (start.offset, start.leader_epoch) for p, start in starts.items()}
         self._reader = Reader(services.config.events, services.fields, self._catalog.live)
         self._planner = Planner(Packer(store, self._catalog), shards, topic_ids, self._clocks)
-        self._longest_memory_ms = max((entry.memory_ms for entry in self._catalog.live), default=0)
         self._source.place(self._positions)
         self._next_tick_s = 0
 
@@ -167,4 +166,4 @@ class Ingest:
         self._source.commit(offsets, wait=wait)
 
     def _cap_ms(self) -> int:
-        return self._clocks.expiry_cap_ms(self._longest_memory_ms, now_ms())
+        return self._clocks.expiry_cap_ms(max(self._catalog.memories_ms, default=0), now_ms())

@@ -63,4 +63,6 @@ def _recover(config: Config, cluster: Cluster) -> tuple[Catalog, dict[str, Alloc
             " Their last allocations stand until that is done.",
             len(entries),
         )
-    return Catalog(max((e.revision for e in entries.values()), default=0), entries), allocations
+    revision = max((entry.revision for entry in entries.values()), default=0)
+    memories_ms = tuple(sorted({entry.memory_ms for entry in entries.values()}))
+    return Catalog(revision, entries, memories_ms), allocations

@@ -1,6 +1,7 @@
 """Packs events for lua/ingest.lua."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -16,11 +17,9 @@ from banditd.store.connection import Command, Store, script
 from banditd.store.ledger import ARMS
 
 _NO_ARM = ARMS - 1
+_TABLES = 4
 # Impressions this close together share a ledger row. Explore-then-commit needs their exact order.
 _TICK_MS = 100
-
-_FIRST_BUCKETS = 1 << 18  # hashes that differ modulo this never share a bucket
-_ENTRY = np.dtype([("deadline_s", "<u4"), ("arm_and_time", "<u8")])
 
 Move = tuple[str, str, str, int]  # partition, expected checkpoint, new checkpoint, clock in ms
 
@@ -32,29 +31,31 @@ class Events:
     batch: Batch
     records: Ints
     experiments: Ints
-    arrived_ms: Ints  # by record
+    arrived_ms: int
 
 
 class Packer:
     def __init__(self, store: Store, catalog: Catalog) -> None:
         self._store = store
-        self._revision = catalog.revision
+        self._catalog = catalog
         entries = catalog.live
         definitions = [entry.definition for entry in entries]
         self.shard_of = np.array([store.shard_of(entry) for entry in entries], dtype=np.int64)
         self._ledgers = [store.ledger_key(entry) for entry in entries]
-        ticks_ms = [1 if each.policy == "etc" else _TICK_MS for each in definitions]
-        self._rules = [
-            (each.window_ms, each.clock_skew_ms, tick_ms)
-            for each, tick_ms in zip(definitions, ticks_ms, strict=True)
-        ]
         self._salts = np.array(
             [xxh3_64_intdigest(entry.name.encode(), entry.incarnation) for entry in entries],
             dtype=np.uint64,
         )
-        self._memory_ms = np.array([entry.memory_ms for entry in entries], dtype=np.int64)
         self._valued = np.array([each.reward == "value" for each in definitions], dtype=bool)
+        ticks_ms = [1 if each.policy == "etc" else _TICK_MS for each in definitions]
         self._tick_ms = np.array(ticks_ms, dtype=np.int64)
+        self._rules = [
+            (each.window_ms, each.clock_skew_ms, tick_ms)
+            for each, tick_ms in zip(definitions, ticks_ms, strict=True)
+        ]
+        self._memory_ms = [entry.memory_ms for entry in entries]
+        self._by_memory = np.argsort(self._memory_ms, kind="stable")
+        self._rank = np.argsort(self._by_memory).astype(np.uint16)
 
     def commands(
         self,
@@ -64,49 +65,51 @@ class Packer:
         additions: dict[str, int],
         expiry_cap_ms: int,
     ) -> list[Command]:
-        packed, experiments = self._pack(events) if events else ([b""] * 5, np.zeros(0, np.int64))
-        sizes = np.bincount(experiments)
-        present = np.flatnonzero(sizes).tolist()
-        groups = [
-            (n, *self._rules[i]) for i, n in zip(present, sizes[present].tolist(), strict=True)
-        ]
-        header = msgspec.msgpack.encode([self._revision, expiry_cap_ms, moves, groups, additions])
-        table = [self._store.key(shard, name) for name in ("state", "clocks", "units")]
-        keys = [*table, self._store.key(shard, "offsets"), *(self._ledgers[i] for i in present)]
-        # Upkeep goes first: it is what frees a Redis too full to take the batch.
+        columns, sizes = self._pack(events) if events else ([b""] * 4, {})
+        common = [self._store.key(shard, name) for name in ("state", "clocks", "deadlines")]
+        keys, families = [*common, self._store.key(shard, "offsets")], []
+        for memory_ms, members in groupby(sizes, self._memory_ms.__getitem__):
+            family = list(members)
+            keys += self.tables(shard, memory_ms) + [self._ledgers[i] for i in family]
+            groups = [(sizes[i], *self._rules[i]) for i in family]
+            families.append((memory_ms, sum(sizes[i] for i in family), groups))
+        arrived_ms = events.arrived_ms if events else 0
+        header = [self._catalog.revision, expiry_cap_ms, arrived_ms, moves, families, additions]
+        tables = [key for each in self._catalog.memories_ms for key in self.tables(shard, each)]
+        # Expiry goes first: it is what frees a Redis too full to take the batch.
         return [
-            script(scripts.TIDY, table, expiry_cap_ms),
-            script(scripts.INGEST, keys, header, *packed),
+            script(scripts.EXPIRE, common + tables, expiry_cap_ms),
+            script(scripts.INGEST, keys, msgspec.msgpack.encode(header), *columns),
         ]
 
-    def _pack(self, events: Events) -> tuple[list[bytes], Ints]:
+    def tables(self, shard: int, memory_ms: int) -> list[str]:
+        return [self._store.key(shard, f"units:{memory_ms}:{i}") for i in range(_TABLES)]
+
+    def _pack(self, events: Events) -> tuple[list[bytes], dict[int, int]]:
+        """The columns, and how many events in them each experiment has, in their order."""
         batch = events.batch
         values = np.where(self._valued[events.experiments], batch.value[events.records], 1.0)
         usable = np.flatnonzero(~np.isnan(values))
-        order = usable[np.argsort(events.experiments[usable].astype(np.uint16), kind="stable")]
+        order = usable[np.argsort(self._rank[events.experiments[usable]], kind="stable")]
         records, experiments = events.records[order], events.experiments[order]
-        hashes = batch.unit[records] ^ self._salts[experiments]
+        units = batch.unit[records] ^ self._salts[experiments]
         arms, times_ms = batch.arm[records], batch.time_ms[records]
-        ticks_ms = times_ms - times_ms % self._tick_ms[experiments]
-
-        entries = np.empty(len(records), _ENTRY)
-        deadlines_ms = events.arrived_ms[records] + self._memory_ms[experiments]
-        entries["deadline_s"] = deadlines_ms // 1000 + 1
-        entries["arm_and_time"] = np.where(arms == CONVERSION, _NO_ARM, arms) | times_ms << 16
-        plain = (arms != CONVERSION) & _alone(hashes % _FIRST_BUCKETS)
+        cells = (times_ms - times_ms % self._tick_ms[experiments]) * ARMS + arms
         columns = [
-            hashes.astype("<u4"),
-            hashes.astype("<u8").view(np.uint8).reshape(-1, 8)[:, 2:],
-            entries,
-            np.where(plain, ticks_ms * ARMS + arms, -1).astype("<f8"),
+            units.astype("<u8"),
+            (np.where(arms == CONVERSION, _NO_ARM, arms) | times_ms << 16).astype("<u8"),
+            np.where((arms != CONVERSION) & _alone(units), cells, -1).astype("<f8"),
             values[order].astype("<f8"),
         ]
-        return [column.tobytes() for column in columns], experiments
+        counts = np.bincount(self._rank[experiments])
+        ranks = np.flatnonzero(counts)
+        sizes = dict(zip(self._by_memory[ranks].tolist(), counts[ranks].tolist(), strict=True))
+        return [column.tobytes() for column in columns], sizes
 
 
-def _alone(numbers: NDArray[np.uint64]) -> Mask:
-    order = np.argsort(numbers)
-    same = np.flatnonzero(np.diff(numbers[order]) == 0)
-    alone = np.ones(len(numbers), dtype=bool)
+def _alone(units: NDArray[np.uint64]) -> Mask:
+    order = np.argsort(units)
+    same = np.flatnonzero(np.diff(units[order]) == 0)
+    alone = np.ones(len(units), dtype=bool)
     alone[order[same]] = alone[order[same + 1]] = False
     return alone

@@ -11,8 +11,8 @@ def _read(*names: str) -> bytes:
     return b"".join(files(__package__).joinpath(f"lua/{name}.lua").read_bytes() for name in names)
 
 
-INGEST = _REFUSED_WHEN_FULL + _read("units", "join", "ingest")
-TIDY = _RUNS_WHEN_FULL + _read("units", "tidy")
+INGEST = _REFUSED_WHEN_FULL + _read("expiry", "join", "ingest")
+EXPIRE = _RUNS_WHEN_FULL + _read("expiry", "expire")
 MARKS = _RUNS_WHEN_FULL + _read("marks")
 COMPACT = _RUNS_WHEN_FULL + _read("compact")
 SAVE_CATALOG = _RUNS_WHEN_FULL + _read("save_catalog")

@@ -1,7 +1,15 @@
 -- Merges one event into what is remembered of its unit. This file is put in front of ingest.lua.
+--
+-- A unit is stored under its 64-bit hash as: arm (2 bytes), impression time in ms (6), then for
+-- each conversion, earliest first, its time in ms (6) and its value (8).
 
-local MAX_CONVERSIONS = 32
+local ARMS = 512
+local NO_ARM = ARMS - 1 -- only conversions have arrived
+local IMPRESSION_BYTES, CONVERSION_BYTES, MAX_CONVERSIONS = 8, 14, 32
 
+local pack, unpack_at = struct.pack, struct.unpack
+
+local counters = setmetatable({}, { __index = function() return 0 end }) -- additions to STATE
 local window, skew, tick -- of the group in hand
 local shown, rows -- its impressions by cell, and its ledger rows
 
@@ -80,42 +88,25 @@ local function merge_conversion(time, value)
   return true
 end
 
--- `event` is an entry less its id; a conversion has NO_ARM, and its own time in the impression's place.
--- Returns the new bucket, or nil if the event changes nothing.
-local function merge(bucket, id, event, value, expiry)
-  local deadline, new_arm, time = unpack_at('<I4I2I6', event)
-  local from, size = 1, #bucket
-  local found = find(bucket, id, 1, true) or size + 1
-  while from < found do
-    from = from + entry_bytes(bucket, from)
-    if from > found then found = find(bucket, id, from, true) or size + 1 end -- a chance match
-  end
-
-  local to, kept_until = from, 0
+-- An event has the form of an impression; a conversion has NO_ARM, and its own time.
+-- Returns the unit's new form, or nil if nothing changed; then how many of its conversions
+-- were waiting before, and how many are now.
+local function merge(stored, event, value)
   arm, shown_at, count = NO_ARM, 0, 0
-  if from <= size then
-    local old_deadline, tag, old_time, at = unpack_at('<I4I2I6', bucket, from + ID_BYTES)
-    to = from + entry_bytes(bucket, from)
-    if old_deadline < expiry then
-      forget(tag)
-    else
-      kept_until, arm, shown_at = old_deadline, tag % ARMS, old_time
-      count = (tag - arm) / ARMS
-      for i = 1, count do times[i], values[i], at = unpack_at('<I6d', bucket, at) end
-    end
+  if stored then
+    local at
+    arm, shown_at, at = unpack_at('<I2I6', stored)
+    count = (#stored - IMPRESSION_BYTES) / CONVERSION_BYTES
+    for i = 1, count do times[i], values[i], at = unpack_at('<I6d', stored, at) end
   end
-  -- A trial's life starts at its impression. Were conversions to extend it, those who convert
-  -- would be slower than others to come back as new trials.
-  if arm ~= NO_ARM or deadline < kept_until then deadline = kept_until end
+  local waited = arm == NO_ARM and count or 0
 
-  local changed
-  if new_arm == NO_ARM then changed = merge_conversion(time, value)
-  else changed = merge_impression(new_arm, time) end
-  if not changed then return nil end
+  local new_arm, time = unpack_at('<I2I6', event)
+  if new_arm == NO_ARM then
+    if not merge_conversion(time, value) then return nil end
+  elseif not merge_impression(new_arm, time) then return nil end
 
-  if kept_until == 0 then counters.units = counters.units + 1 end
-  local entry = pack('<c6I4I2I6', id, deadline, arm + ARMS * count, shown_at)
-  for i = 1, count do entry = entry .. pack('<I6d', times[i], values[i]) end
-  local before, after = sub(bucket, 1, from - 1), sub(bucket, to)
-  return deadline == kept_until and before .. entry .. after or before .. after .. entry
+  local unit = pack('<I2I6', arm, shown_at)
+  for i = 1, count do unit = unit .. pack('<I6d', times[i], values[i]) end
+  return unit, waited, arm == NO_ARM and count or 0
 end
