@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas constraints bench
+.PHONY: demo test lint schemas constraints bench regret
 
 demo: .venv/sim
 	$(BIN)/banditd-sim demo
@@ -23,6 +23,9 @@ constraints: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks.throughput
+
+regret: .venv/dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.regret $(if $(PAST),--past $(PAST))
 
 # .venv/EXTRA records that the extra is installed.
 .venv/%: pyproject.toml constraints.txt

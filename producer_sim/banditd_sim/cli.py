@@ -6,10 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from banditd.cli import AsJson, ConfigFile
+from banditd.errors import UserError
 from banditd.terminal import new_app, run_app
 
 app = new_app("Simulated traffic for banditd.")
 
+Column = Annotated[str | None, Option(metavar="HEADING", help="Where this is in a CSV.")]
 Seed = Annotated[int, Option(min=0, help="Seeds the simulated luck.")]
 
 
@@ -37,17 +39,39 @@ def lesson() -> None:
 
 @app.command()
 def simulate(
-    scenario: Annotated[str, Argument(help="A TOML file, or a built-in name such as three-arm.")],
+    scenario: Annotated[
+        str,
+        Argument(help="A built-in name such as three-arm, a TOML file, or a CSV of past tests."),
+    ],
     policy: Annotated[list[str] | None, Option(help="Only this policy; may be repeated.")] = None,
-    runs: Annotated[int, Option(min=1, max=1_000_000, help="How many seeded runs.")] = 200,
+    runs: Annotated[
+        int | None, Option(min=1, max=1_000_000, help="Default: 200, or 3 of each past test.")
+    ] = None,
     seed: Seed = 0,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw regret and traffic.")] = None,
     as_json: AsJson = False,
+    test_column: Column = None,
+    arm_column: Column = None,
+    impressions_column: Column = None,
+    conversions_column: Column = None,
+    arms: Annotated[int | None, Option(min=2, help="Only past tests with this many arms.")] = None,
 ) -> None:
     """Compare policies over many seeded runs, in virtual time."""
     from banditd_sim.compare import simulate
+    from banditd_sim.past import simulate_past
 
-    simulate(scenario, policy or [], runs, seed, plot, as_json=as_json)
+    if Path(scenario).suffix.lower() not in (".csv", ".tsv", ".txt"):
+        simulate(scenario, policy or [], runs or 200, seed, plot, as_json=as_json)
+        return
+    if plot:
+        raise UserError("--plot needs a scenario: past tests share no time axis")
+    columns = {
+        "test": test_column,
+        "arm": arm_column,
+        "impressions": impressions_column,
+        "conversions": conversions_column,
+    }
+    simulate_past(Path(scenario), columns, arms, policy or [], runs or 3, seed, as_json=as_json)
 
 
 @app.command()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,11 +13,10 @@ from rich.progress import Progress
 
 from banditd.errors import UserError
 from banditd.tables import console, table
-from banditd_schemas.durations import milliseconds
 from banditd_schemas.experiment import Experiment
 from banditd_sim.scenario import Scenario, load_scenario
 from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import Outcome, play
+from banditd_sim.virtual import play
 from banditd_sim.world import World
 
 
@@ -41,19 +41,10 @@ def progress_bar(label: str, total: float | None) -> Iterator[Callable[[float], 
         yield partial(progress.advance, progress.add_task(label, total=total))
 
 
-def play_policy(
-    world: World,
-    experiment: Experiment,
-    seed: int,
-    advance: Callable[[float], object] = lambda runs: None,
-) -> Outcome:
-    scenario = world.scenario
-    wait_ms = scenario.window * milliseconds(scenario.duration) if world.mean_delays.any() else 0
-    return play(world, partial(Banditd, experiment, round(wait_ms)), seed, advance)
-
-
 def experiments_of(scenario: Scenario, chosen: list[str]) -> dict[str, Experiment]:
-    usual = {"thompson": {}, "fixed": {"policy": "fixed"}}
+    usual: dict[str, dict[str, Any]] = {
+        name: {"policy": name} for name in ("thompson", "horizon", "fixed")
+    }
     known = usual | scenario.policies
     for name in set(chosen) - known.keys():
         raise UserError(f"--policy {name!r}: this scenario has {', '.join(known)}")
@@ -68,7 +59,10 @@ def simulate(
     experiments = experiments_of(scenario, policies)
     world = World.of(scenario, runs)
     with progress_bar("simulating", runs * len(experiments)) as advance:
-        outcomes = {label: play_policy(world, e, seed, advance) for label, e in experiments.items()}
+        outcomes = {
+            label: play(world, partial(Banditd, e), seed, advance)
+            for label, e in experiments.items()
+        }
     summaries = {label: Summary.of(outcome.regret) for label, outcome in outcomes.items()}
     title = f"{name}: expected regret over {scenario.visitors:,} visitors, {runs:,} runs"
     report(title, {"scenario": name, "runs": runs, "seed": seed}, summaries, as_json=as_json)

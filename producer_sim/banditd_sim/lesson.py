@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditd.core.counts import CONVERSIONS, IMPRESSIONS
+from banditd.core.counts import COLUMNS, CONVERSIONS, IMPRESSIONS
 from banditd.core.posterior import posterior
 from banditd.tables import console, table
 from banditd_schemas.experiment import Experiment
@@ -23,10 +23,10 @@ class Trial:
 def reference_run() -> list[Trial]:
     experiment = Experiment(arms=tuple(RATES))
     rng = np.random.default_rng(SEED)
-    counts = np.zeros((1, len(RATES), 4))
+    counts = np.zeros((1, len(RATES), COLUMNS))
     trials = []
     for _ in range(ROUNDS):
-        slot = int(posterior(experiment, counts).draw(rng).argmax())
+        slot = int(posterior(experiment, counts).belief.draw(rng).argmax())
         arm = experiment.arms[slot]
         trials.append(Trial(arm, rng.random() < RATES[arm]))
         counts[0, slot, IMPRESSIONS] += 1

@@ -56,6 +56,8 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
         return "binary" if all(arm.value is None for arm in self.arms.values()) else "value"
 
     def experiment(self, keys: dict[str, Any], source: str) -> Experiment:
+        if keys.get("policy") == "horizon":
+            keys = {"horizon": self.visitors} | keys
         return validate(
             {**keys, "arms": list(self.arms), "reward": self.reward}, Experiment, source
         )

@@ -8,10 +8,14 @@ from msgspec.structs import replace
 from banditd.core.best import prob_best
 from banditd.core.commit import best_mean, explore_length
 from banditd.core.counts import IMPRESSIONS, Floats, History, Ints, Mask, period_boundaries
+from banditd.core.horizon import horizon_shares
+from banditd.core.maturity import matured
 from banditd.core.policies import shares, to_points
 from banditd.core.posterior import posterior
 from banditd_schemas.allocation import POINTS
+from banditd_schemas.durations import milliseconds
 from banditd_schemas.experiment import Experiment
+from banditd_sim.world import World
 
 
 class Strategy(Protocol):
@@ -27,10 +31,13 @@ class Strategy(Protocol):
 
 
 class Banditd:
-    def __init__(self, experiment: Experiment, wait_ms: int) -> None:
-        """`wait_ms` is how long a conversion can take."""
+    def __init__(self, experiment: Experiment, world: World) -> None:
+        scenario = world.scenario
         self._experiment = experiment
-        self._wait_ms = wait_ms
+        # Past tests differ in size, and each one's horizon is its own.
+        self._horizons = world.visitors * (experiment.horizon or 0) / scenario.visitors
+        self._window_ms = round(scenario.window * milliseconds(scenario.duration))
+        self._wait_ms = self._window_ms if world.mean_delays.any() else 0
         self._explored_ms: int | None = None
         self._winners: Ints | None = None
         self.takes_turns = experiment.policy == "etc"
@@ -44,10 +51,19 @@ class Banditd:
             self._explore(History(history.starts_ms, history.counts[:, :, present]), now_ms)
         if self._winners is not None:
             return np.eye(len(present))[np.flatnonzero(present)[self._winners]][:, present]
-        chances = np.zeros((len(history.counts), len(experiment.arms)))
+        preferred = np.zeros((len(history.counts), len(experiment.arms)))
+        if experiment.learns:
+            preferred = self._preferred(history, present, now_ms)
+        return to_points(shares(experiment, preferred)) / POINTS
+
+    def _preferred(self, history: History, present: Mask, now_ms: int) -> Floats:
+        experiment = self._experiment
+        recent = matured(history, self._window_ms, now_ms).faded(experiment.half_life_ms, now_ms)
+        fitted = posterior(experiment, recent)
         if experiment.policy == "thompson":
-            chances = prob_best(posterior(experiment, history.counts).only(present))
-        return to_points(shares(experiment, chances)) / POINTS
+            return prob_best(fitted.belief.only(present))
+        remaining = self._horizons - history.counts[..., IMPRESSIONS].sum(axis=(1, 2))
+        return horizon_shares(fitted, recent, present, np.maximum(remaining, 0))
 
     def _among(self, present: Mask) -> Experiment:
         whole = self._experiment

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditd.core.counts import IMPRESSIONS, Floats, History, Ints
+from banditd.core.counts import COLUMNS, IMPRESSIONS, Floats, History, Ints
 from banditd_schemas.durations import milliseconds
 from banditd_sim.strategy import Strategy
 from banditd_sim.world import World
@@ -27,7 +27,7 @@ class Outcome:
 
 def play(
     world: World,
-    new_strategy: Callable[[], Strategy],
+    new_strategy: Callable[[World], Strategy],
     seed: int,
     advance: Callable[[float], object] = lambda runs: None,
 ) -> Outcome:
@@ -35,10 +35,8 @@ def play(
     conversions = float(world.visitors.max() * world.first_rates.max()) + 1
     size = max(1, int(min(_ARMS_PER_PART / arms, _CONVERSIONS_PER_PART / conversions)))
     rng = np.random.default_rng(seed)
-    parts = [
-        _play_part(world.part(slice(start, start + size)), new_strategy(), rng, advance)
-        for start in range(0, runs, size)
-    ]
+    worlds = (world.part(slice(start, start + size)) for start in range(0, runs, size))
+    parts = [_play_part(part, new_strategy(part), rng, advance) for part in worlds]
     sizes = [len(part.regret) for part in parts]
     return Outcome(
         np.concatenate([part.regret for part in parts]),
@@ -54,7 +52,7 @@ def _play_part(
     runs, arms = world.first_rates.shape
     steps = math.ceil(world.scenario.visitors / world.scenario.refresh)
     times_ms = _START_MS + np.arange(steps) * max(milliseconds(world.scenario.duration) // steps, 1)
-    history = History(times_ms[:0], np.zeros((runs, 0, arms, 4)))
+    history = History(times_ms[:0], np.zeros((runs, 0, arms, COLUMNS)))
     pending = _Pending(world, steps, rng)
     regret, regret_over_time, shares_over_time = np.zeros(runs), [], []
     for step, now_ms in enumerate(times_ms.tolist()):
@@ -85,7 +83,7 @@ def _in_turn(playing: np.ndarray, visitors: Ints) -> Ints:
 
 
 def _extended(history: History, now_ms: int, shown: Ints, strategy: Strategy) -> History:
-    newest = np.zeros((len(shown), 1, shown.shape[1], 4))
+    newest = np.zeros((len(shown), 1, shown.shape[1], COLUMNS))
     newest[:, 0, :, IMPRESSIONS] = shown
     starts_ms = np.append(history.starts_ms, now_ms)
     counts = np.concatenate([history.counts, newest], axis=1)
@@ -106,20 +104,22 @@ class _Pending:
         cells = np.repeat(np.arange(converted.size), converted.ravel())
         runs, arms = np.divmod(cells, converted.shape[1])
         values = self._world.draw_values(self._rng, arms)
-        rows = np.stack([runs, np.full(len(runs), step), arms, values], axis=1)
-        if not self._world.mean_delays.any():
+        delays = self._world.draw_delays(self._rng, arms)
+        rows = np.stack([runs, np.full(len(runs), step), arms, values, delays], axis=1)
+        if not delays.any():
             self._due[step].append(rows)
             return
         within_step = self._rng.random(len(arms))
-        waits = (within_step + self._world.draw_delays(self._rng, arms) * self._steps).astype(int)
+        waits = (within_step + delays * self._steps).astype(int)
         order = np.argsort(waits)
         distinct, firsts = np.unique(waits[order], return_index=True)
         for wait, part in zip(distinct, np.split(rows[order], firsts[1:]), strict=False):
             self._due[step + wait].append(part)
 
     def deliver(self, step: int, history: History, times_ms: Ints) -> None:
-        rows = np.concatenate([np.zeros((0, 4)), *self._due.pop(step, [])])
+        rows = np.concatenate([np.zeros((0, 5)), *self._due.pop(step, [])])
         (runs, steps, arms), values = rows[:, :3].T.astype(int), rows[:, 3]
         periods = np.searchsorted(history.starts_ms, times_ms[: step + 1], side="right") - 1
-        for column, amounts in enumerate((np.ones_like(values), values, values**2), start=1):
+        delays_ms = rows[:, 4] * milliseconds(self._world.scenario.duration)
+        for column, amounts in enumerate((np.ones_like(values), values, values**2, delays_ms), 1):
             np.add.at(history.counts[..., column], (runs, periods[steps], arms), amounts)

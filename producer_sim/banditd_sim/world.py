@@ -49,8 +49,7 @@ class World:
         cycle = 1 + self.scenario.swing * math.sin(2 * math.pi * self.scenario.cycles * progress)
         factor = first * math.pow(last / first, progress) * cycle
         plain = self.first_rates if progress < 0.5 else self.later_rates
-        rates: Floats = np.minimum(plain * factor, 1)
-        return rates
+        return np.minimum(plain * factor, 1)
 
     def gaps(self, progress: float) -> Floats:
         """What one visitor on each arm gives up against the best, in expectation."""
@@ -66,7 +65,8 @@ class World:
         if self.scenario.values == "normal":
             return rng.normal(means, spreads)
         log_variance = np.log1p((spreads / means) ** 2)
-        return rng.lognormal(np.log(means) - log_variance / 2, np.sqrt(log_variance))
+        values: Floats = rng.lognormal(np.log(means) - log_variance / 2, np.sqrt(log_variance))
+        return values
 
     def draw_delays(self, rng: np.random.Generator, arms: Ints) -> Floats:
         """Exponential, given that it is within the window."""

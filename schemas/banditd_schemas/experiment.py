@@ -1,5 +1,6 @@
 """One `[experiments.NAME]` table. A field's description is also its error message."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -7,7 +8,7 @@ from msgspec import Meta, Struct
 from banditd_schemas.durations import Duration, milliseconds
 from banditd_schemas.limits import MAX_ARMS, MAX_NAME_CHARACTERS
 
-Policy = Literal["thompson", "etc", "fixed"]
+Policy = Literal["thompson", "horizon", "etc", "fixed"]
 Reward = Literal["binary", "value"]
 
 Count = Annotated[int, Meta(ge=1, le=10**15, description="a whole number, 1 or more")]
@@ -16,11 +17,13 @@ PriorCount = Annotated[float, Meta(ge=0.1, le=1e9)]
 
 _POLICY_KEYS = {
     "explore": {"etc"},
-    "horizon": {"etc"},
+    "horizon": {"etc", "horizon"},
+    "ends": {"horizon"},
+    "half_life": {"thompson", "horizon"},
     "gap": {"etc"},
     "noise": {"etc"},
     "weights": {"fixed"},
-    "min_weights": {"thompson"},
+    "min_weights": {"thompson", "horizon"},
 }
 
 
@@ -48,7 +51,9 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         tuple[str, ...],
         Meta(min_length=2, max_length=MAX_ARMS, description=f"a list of 2 to {MAX_ARMS} names"),
     ]
-    policy: Annotated[Policy, Meta(description='"thompson", "etc" or "fixed"')] = "thompson"
+    policy: Annotated[Policy, Meta(description='"thompson", "horizon", "etc" or "fixed"')] = (
+        "thompson"
+    )
     reward: Annotated[Reward, Meta(description='"binary" or "value"')] = "binary"
     window: Duration = "24h"
     clock_skew: Duration = "5s"
@@ -66,10 +71,23 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         dict[str, Annotated[float, Meta(ge=0, le=1e12)]],
         Meta(description="a table of arm = relative weight, 0 or more"),
     ] = {}
+    half_life: Duration | None = None
     explore: Count | None = None
     horizon: Count | None = None
+    ends: (
+        Annotated[
+            datetime,
+            Meta(tz=True, description="a time with its zone, such as 2027-03-01T18:00:00Z"),
+        ]
+        | None
+    ) = None
     gap: Positive | None = None
     noise: Positive | None = None
+
+    @property
+    def learns(self) -> bool:
+        """Whether weights follow the counts from moment to moment."""
+        return self.policy in ("thompson", "horizon")
 
     @property
     def window_ms(self) -> int:
@@ -78,6 +96,10 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     @property
     def clock_skew_ms(self) -> int:
         return milliseconds(self.clock_skew)
+
+    @property
+    def half_life_ms(self) -> int | None:
+        return milliseconds(self.half_life) if self.half_life else None
 
     def __post_init__(self) -> None:
         try:
@@ -91,6 +113,10 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         for key, policies in _POLICY_KEYS.items():
             if getattr(self, key) and self.policy not in policies:
                 raise ValueError(f"{key}: needs policy {' or '.join(sorted(policies))}")
+        if self.half_life_ms == 0:
+            raise ValueError("half_life: must be above 0")
+        if self.policy == "horizon" and bool(self.horizon) == bool(self.ends):
+            raise ValueError('horizon: policy "horizon" needs either horizon (impressions) or ends')
         self._check_shares()
         if self.policy == "etc":
             self._check_exploration()

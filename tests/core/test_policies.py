@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +10,10 @@ from banditd.core.commit import explore_length
 from banditd.core.policies import shares, to_points
 from banditd.core.posterior import posterior
 from banditd_schemas.experiment import Experiment
-from banditd_sim.compare import Summary, play_policy
+from banditd_sim.compare import Summary
 from banditd_sim.scenario import Arm, Scenario
+from banditd_sim.strategy import Banditd
+from banditd_sim.virtual import play
 from banditd_sim.world import World
 
 ABC = ("A", "B", "C")
@@ -42,18 +46,20 @@ def test_weights_sum_to_one_and_lock_no_arm_out(raw):
 
 
 def test_the_prior_is_configurable():
-    belief = posterior(Experiment(("A", "B"), prior=(2, 98)), np.array([[[10, 1, 1, 1], [0] * 4]]))
+    belief = posterior(
+        Experiment(("A", "B"), prior=(2, 98)), np.array([[[10, 1, 1, 1], [0] * 4]], float)
+    ).belief
     assert belief.mean == pytest.approx([3 / 110, 0.02])
 
 
 def test_an_arm_with_no_sale_yet_does_not_look_certain():
     counts = np.array([[[200, 0, 0, 0], [200, 2, 160, 80**2 * 2]]], dtype=float)
-    assert prob_best(posterior(Experiment(("A", "B"), reward="value"), counts))[0] > 0.1
+    assert prob_best(posterior(Experiment(("A", "B"), reward="value"), counts).belief)[0] > 0.1
 
 
 def test_with_negative_rewards_the_smaller_loss_wins():
     counts = np.array([[[500, 500, -1000, 2500], [500, 500, -500, 1000]]], dtype=float)
-    assert prob_best(posterior(Experiment(("A", "B"), reward="value"), counts))[1] > 0.999
+    assert prob_best(posterior(Experiment(("A", "B"), reward="value"), counts).belief)[1] > 0.999
 
 
 @pytest.mark.parametrize(("gap", "length", "regret"), [(0.2, 231, 47.9), (0.5, 67, 34.3)])
@@ -62,7 +68,9 @@ def test_explore_then_commit_matches_its_exact_regret(gap, length, regret):
     scenario = Scenario(arms, visitors=1000, refresh=2)
     experiment = scenario.experiment({"policy": "etc", "horizon": 1000, "gap": gap}, "test")
     assert explore_length(experiment) == length
-    summary = Summary.of(play_policy(World.of(scenario, 3000), experiment, seed=0).regret)
+    summary = Summary.of(
+        play(World.of(scenario, 3000), partial(Banditd, experiment), seed=0).regret
+    )
     assert summary.mean == pytest.approx(regret, abs=3 * summary.standard_error)
     assert summary.standard_error < 0.5
 

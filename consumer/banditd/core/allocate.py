@@ -11,10 +11,10 @@ from banditd_schemas.allocation import POINTS, Allocation
 
 
 def next_allocation(
-    entry: Entry, prob_best: Floats | None, previous: Allocation | None, now_ms: int
+    entry: Entry, preferred: Floats | None, previous: Allocation | None, now_ms: int
 ) -> Allocation | None:
-    """None if `previous` still stands. Without `prob_best`, there is nothing new to learn from."""
-    points = to_points(_split(entry, prob_best, previous))
+    """None if `previous` still stands. Without `preferred`, there is nothing new to learn from."""
+    points = to_points(_split(entry, preferred, previous))
     weights = dict(zip(entry.definition.arms, (points / POINTS).tolist(), strict=True))
     if previous and previous.weights == weights and previous.revision == entry.revision:
         return None
@@ -29,17 +29,17 @@ def next_allocation(
     )
 
 
-def _split(entry: Entry, prob_best: Floats | None, previous: Allocation | None) -> Floats:
+def _split(entry: Entry, preferred: Floats | None, previous: Allocation | None) -> Floats:
     definition = entry.definition
     even = np.full(len(definition.arms), 1 / len(definition.arms))
     if entry.winner:
         return np.array([float(arm == entry.winner) for arm in definition.arms])
-    holding = entry.paused or (prob_best is None and definition.policy not in ("etc", "fixed"))
+    holding = entry.paused or (preferred is None and definition.learns)
     if previous and holding:
         # Arms may have been added or retired since.
         kept = np.array([previous.weights.get(arm, even[0]) for arm in definition.arms])
         return kept if kept.any() else even
-    return shares(definition, even if prob_best is None else prob_best[entry.active_slots])
+    return shares(definition, even if preferred is None else preferred[entry.active_slots])
 
 
 def _rfc3339(time_ms: int) -> str:

@@ -8,7 +8,9 @@ import numpy as np
 
 from banditd.core.best import prob_best
 from banditd.core.catalog import Entry
-from banditd.core.counts import Floats, History
+from banditd.core.counts import IMPRESSIONS, Floats, History
+from banditd.core.horizon import horizon_shares, remaining_impressions
+from banditd.core.maturity import matured
 from banditd.core.posterior import posterior
 from banditd.core.regret import estimate_regret, expected_loss
 from banditd_schemas.status import Regret
@@ -24,42 +26,65 @@ class Assessment:
     totals: Floats
     mean: Floats
     prob_best: Floats
+    preferred: Floats  # the split that a learning policy wants, before any floor
     expected_loss: Floats
     regret: Regret
 
 
-def assess(experiments: list[tuple[Entry, History]]) -> dict[str, Assessment]:
+def assess(experiments: list[tuple[Entry, History]], now_ms: int) -> dict[str, Assessment]:
     alike = defaultdict(list)
     for entry, history in experiments:
-        definition = entry.definition
-        key = (len(entry.slots), tuple(entry.active_slots), definition.reward, definition.prior)
-        alike[key].append((entry, history))
+        each = entry.definition
+        arms = len(entry.slots), tuple(entry.active_slots)
+        alike[*arms, each.reward, each.prior, each.policy, each.half_life].append((entry, history))
     assessments: dict[str, Assessment] = {}
     for (arm_count, *_), group in alike.items():
         size = max(1, _ARMS_PER_STACK // arm_count)
         for start in range(0, len(group), size):
-            assessments.update(_assess_alike(group[start : start + size]))
+            assessments.update(_assess_alike(group[start : start + size], now_ms))
     return assessments
 
 
-def _assess_alike(group: list[tuple[Entry, History]]) -> Iterator[tuple[str, Assessment]]:
-    model = group[0][0]
-    periods = max(len(history.starts_ms) for _, history in group)
-    counts = np.zeros((len(group), max(periods, 1), len(model.slots), 4))
-    for stacked, (_, history) in zip(counts, group, strict=True):
-        stacked[: len(history.counts)] = history.counts
-    active = np.isin(np.arange(len(model.slots)), model.active_slots)
+def _assess_alike(
+    group: list[tuple[Entry, History]], now_ms: int
+) -> Iterator[tuple[str, Assessment]]:
+    entry = group[0][0]
+    model, active = entry.definition, np.isin(np.arange(len(entry.slots)), entry.active_slots)
+    evidence = [matured(history, e.definition.window_ms, now_ms) for e, history in group]
+    counts = recent = _stacked([history.counts for history in evidence])
+    fitted = current = posterior(model, counts)
+    if model.half_life:  # weights forget; regret does not
+        recent = _stacked([history.faded(model.half_life_ms, now_ms) for history in evidence])
+        current = posterior(model, recent)
 
-    totals = counts.sum(axis=1)
-    belief = posterior(model.definition, counts)
-    chances, losses = np.zeros((2, *belief.mean.shape))
-    chances[:, active] = prob_best(belief.only(active))
-    losses[:, active] = expected_loss(belief.only(active))
-    regret = estimate_regret(belief, totals[..., 0])
+    belief = current.belief.only(active)
+    chances, preferred, losses = np.zeros((3, len(group), len(active)))
+    chances[:, active] = preferred[:, active] = prob_best(belief)
+    losses[:, active] = expected_loss(belief)
+    if model.policy == "horizon":
+        remaining = [remaining_impressions(e.definition, history, now_ms) for e, history in group]
+        preferred[:, active] = horizon_shares(current, recent, active, np.array(remaining))
+
+    regret = estimate_regret(fitted, counts[..., IMPRESSIONS])
     figures = np.stack([regret.estimate, regret.lower, regret.upper, regret.even_split], axis=-1)
-    means = belief.mean
+    totals, means = [history.counts.sum(axis=0) for _, history in group], current.belief.mean
     for i, (entry, _) in enumerate(group):
         yield (
             entry.name,
-            Assessment(totals[i], means[i], chances[i], losses[i], Regret(*figures[i].tolist())),
+            Assessment(
+                totals[i],
+                means[i],
+                chances[i],
+                preferred[i],
+                losses[i],
+                Regret(*figures[i].tolist()),
+            ),
         )
+
+
+def _stacked(histories: list[Floats]) -> Floats:
+    """Empty periods pad the shorter ones, and change nothing."""
+    stack = np.zeros((len(histories), max(1, *map(len, histories)), *histories[0].shape[1:]))
+    for padded, counts in zip(stack, histories, strict=True):
+        padded[: len(counts)] = counts
+    return stack

@@ -13,7 +13,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-IMPRESSIONS, CONVERSIONS, REWARD, SQUARES = range(4)
+COLUMNS = 5
+IMPRESSIONS, CONVERSIONS, REWARD, SQUARES, DELAYS = range(COLUMNS)  # squared rewards; delays in ms
 
 # A period is at most this share of its age, so a year takes about 150 of them.
 _WIDTH_PER_AGE = 1 / 4
@@ -42,6 +43,14 @@ class History:
         kept = int(np.searchsorted(self.starts_ms, time_ms))
         return History(self.starts_ms[:kept], self.counts[..., :kept, :, :])
 
+    def faded(self, half_life_ms: int | None, now_ms: int) -> Floats:
+        """The counts, halved for each half-life by which they are older than the newest."""
+        if not (half_life_ms and len(self.starts_ms)):
+            return self.counts
+        newest_ms = min(now_ms, int(self.starts_ms[-1]))
+        ages_ms = np.abs(newest_ms - self.starts_ms) * (1 - _WIDTH_PER_AGE / 3)  # at the middle
+        return self.counts * np.exp2(-np.minimum(ages_ms / half_life_ms, 100))[:, None, None]
+
     def rows(self) -> Rows:
         periods, arms = np.nonzero(self.counts.any(axis=-1))
         return Rows(self.starts_ms[periods], arms, self.counts[periods, arms])
@@ -68,9 +77,11 @@ def gather(rows: Rows, arm_count: int, now_ms: int, pinned_ms: int | None = None
     """Sums rows into periods."""
     shown_ms = rows.shown_ms()
     if not len(shown_ms):
-        return History(shown_ms, np.zeros((0, arm_count, 4)))
+        return History(shown_ms, np.zeros((0, arm_count, COLUMNS)))
     # Only impressions start periods: a late conversion then finds the one that its own joined.
     starts_ms = shown_ms[period_boundaries(shown_ms, now_ms, pinned_ms)]
     cells = np.searchsorted(starts_ms[1:], rows.times_ms, side="right") * arm_count + rows.arms
     columns = [np.bincount(cells, column, len(starts_ms) * arm_count) for column in rows.counts.T]
-    return History(starts_ms, np.stack(columns, axis=-1, dtype=float).reshape(-1, arm_count, 4))
+    return History(
+        starts_ms, np.stack(columns, axis=-1, dtype=float).reshape(-1, arm_count, COLUMNS)
+    )

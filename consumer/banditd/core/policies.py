@@ -7,12 +7,12 @@ from banditd_schemas.allocation import POINTS
 from banditd_schemas.experiment import Experiment
 
 
-def shares(experiment: Experiment, prob_best: Floats) -> Floats:
+def shares(experiment: Experiment, preferred: Floats) -> Floats:
     """The split that the policy asks for while the experiment has no winner."""
-    if experiment.policy == "thompson":
-        return with_minimums(experiment, prob_best)
+    if experiment.learns:
+        return with_minimums(experiment, preferred)
     given = np.array([experiment.weights.get(arm, 1.0) for arm in experiment.arms])
-    return np.broadcast_to(given / given.sum(), prob_best.shape)
+    return np.broadcast_to(given / given.sum(), preferred.shape)
 
 
 def with_minimums(experiment: Experiment, wanted: Floats) -> Floats:

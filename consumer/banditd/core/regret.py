@@ -6,10 +6,12 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from banditd.core.counts import Floats
+from banditd.core.counts import Floats, Mask
 from banditd.core.distributions import Belief
+from banditd.core.posterior import Posterior
 
 _DRAWS = 512
+_EQUAL_ARMS_LEVEL = 0.02
 
 
 @dataclass(frozen=True)
@@ -20,25 +22,50 @@ class RegretEstimate:
     even_split: Floats
 
 
-def estimate_regret(belief: Belief, impressions: Floats) -> RegretEstimate:
-    gaps = _gaps(belief.mean, belief.variance)
-    regret = np.einsum("...a,...ad->...d", impressions, gaps)
+def estimate_regret(fitted: Posterior, impressions: Floats) -> RegretEstimate:
+    """`impressions` is (..., period, arm). An arm is a choice from its first impression on."""
+    draws = _draws(fitted.belief)
+    exposure = impressions * fitted.baselines[..., None]
+    earned = np.einsum("...a,...ad->...d", exposure.sum(axis=-2), draws)
+
+    # Between one arm's arrival and the next's, the best is the best of those there so far.
+    absent = impressions.cumsum(axis=-2) <= 0
+    after_arrival = np.einsum("...p,...pa->...a", exposure.sum(axis=-1), ~absent)
+    order = np.argsort(-after_arrival, axis=-1)
+    stretches = -np.diff(np.take_along_axis(after_arrival, order, axis=-1), append=0)
+    best = np.maximum.accumulate(np.take_along_axis(draws, order[..., None], axis=-2), axis=-2)
+    possible = np.einsum("...a,...ad->...d", stretches, best)
+    means = np.take_along_axis(fitted.belief.mean, order, axis=-1)
+    evenly = (stretches * means.cumsum(axis=-1) / np.arange(1, order.shape[-1] + 1)).sum(axis=-1)
+
+    regret = np.maximum(possible - earned, 0)
     lower, upper = np.quantile(regret, [0.05, 0.95], axis=-1)
-    even_split = impressions.sum(axis=-1) * gaps.mean(axis=(-1, -2))
+    lower = np.where(_arms_differ(fitted.belief), lower, 0)
+    even_split = np.maximum(possible.mean(axis=-1) - evenly, 0)
     return RegretEstimate(regret.mean(axis=-1), lower, upper, even_split)
 
 
 def expected_loss(belief: Belief) -> Floats:
     """Per arm: the reward per impression that choosing it for good is expected to give up."""
-    loss: Floats = _gaps(belief.mean, belief.variance).mean(axis=-1)
+    best = _draws(belief).max(axis=-2).mean(axis=-1, keepdims=True)
+    loss: Floats = np.maximum(best - belief.mean, 0)
     return loss
 
 
-def _gaps(mean: Floats, variance: Floats) -> Floats:
-    """Draws of each arm's distance from the best: (..., arm, draw)."""
-    draws = mean[..., None] + np.sqrt(variance)[..., None] * _standard_draws(mean.shape[-1])
-    gaps: Floats = draws.max(axis=-2, keepdims=True) - draws
-    return gaps
+def _arms_differ(belief: Belief) -> Mask:
+    """A continuous posterior never allows that the arms are equal, and regret 0. This test does."""
+    precision = 1 / belief.variance
+    common = np.average(belief.mean, weights=precision, axis=-1, keepdims=True)
+    scatter = (precision * (belief.mean - common) ** 2).sum(axis=-1)
+    differ: Mask = special.chdtrc(precision.shape[-1] - 1, scatter) < _EQUAL_ARMS_LEVEL
+    return differ
+
+
+def _draws(belief: Belief) -> Floats:
+    """(..., arm, draw), from a normal curve with the belief's mean and variance."""
+    spread = np.sqrt(belief.variance)[..., None]
+    draws: Floats = belief.mean[..., None] + spread * _standard_draws(spread.shape[-2])
+    return draws
 
 
 @cache

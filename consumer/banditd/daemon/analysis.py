@@ -20,7 +20,7 @@ _ARMS_PER_READ = 1000  # bounds the memory that ledgers take
 @dataclass(frozen=True)
 class Finding:
     assessment: Assessment
-    prob_best: Floats  # from the periods that every partition has been read through
+    preferred: Floats  # from the periods that every partition has been read through
     exploration_end_ms: int | None
     exploration_best: str | None
 
@@ -59,13 +59,15 @@ class Analysis:
                 compactions.append(ledger.compaction(self._store, entry, stored, history))
         self._store.run([command for command in compactions if command])
 
-        whole = settled = assess(histories)
+        whole = settled = assess(histories, now_ms)
         if read_to_ms is not None:
-            settled = assess([(entry, history.before(read_to_ms)) for entry, history in histories])
+            settled = assess(
+                [(entry, history.before(read_to_ms)) for entry, history in histories], read_to_ms
+            )
         return {
             entry.name: Finding(
                 whole[entry.name],
-                settled[entry.name].prob_best,
+                settled[entry.name].preferred,
                 ends_ms[entry.name],
                 _exploration_best(entry, history, ends_ms[entry.name]),
             )

@@ -66,8 +66,8 @@ class Refresh:
             finding = self._analysis.findings.get(entry.name)
             # Until reading passes the moment of the last allocation, it knew more than we do.
             informed = watermark_ms + _LIVE_MS >= (previous.version if previous else now_ms())
-            chances = finding.prob_best if finding and informed else None
-            if allocation := next_allocation(entry, chances, previous, now_ms()):
+            preferred = finding.preferred if finding and informed else None
+            if allocation := next_allocation(entry, preferred, previous, now_ms()):
                 allocations[entry.name] = allocation
         return allocations
 

@@ -55,6 +55,7 @@ class Cluster:
         return self._offsets(partitions, OffsetSpec.earliest())
 
     def ends(self, partitions: list[str]) -> dict[str, int]:
+        """Past any open transaction too, since that hides records which are already written."""
         return self._offsets(partitions, OffsetSpec.latest())
 
     def topic_ids(self, topics: list[str]) -> dict[str, str]:
@@ -101,7 +102,7 @@ class Cluster:
             return {}
         futures = self._admin.list_offsets(
             {locate(partition): spec for partition in partitions},
-            isolation_level=IsolationLevel.READ_COMMITTED,
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
             request_timeout=_TIMEOUT_S,
         )
         return {

@@ -1,8 +1,8 @@
 """An experiment's counts: one Redis string of rows that add up.
 
-A row is five doubles: impression time in ms x 512 + arm, impressions, conversions, reward and
-squared reward. Ingest only appends, which costs one command per experiment and batch. Any replica
-may replace the rows with their sums per period.
+A row is six doubles: impression time in ms x 512 + arm, impressions, conversions, reward, squared
+reward and delay in ms. Ingest only appends, which costs one command per experiment and batch. Any
+replica may replace the rows with their sums per period.
 """
 
 import secrets
@@ -10,12 +10,12 @@ import secrets
 import numpy as np
 
 from banditd.core.catalog import Entry
-from banditd.core.counts import History, Rows
+from banditd.core.counts import COLUMNS, History, Rows
 from banditd.store import scripts
 from banditd.store.connection import Command, Store, script
 
 ARMS = 512
-_ROW_BYTES = 40
+_ROW_BYTES = 8 * (1 + COLUMNS)
 _SPARE_BYTES = 4096
 
 
@@ -38,17 +38,17 @@ def read_ledgers(store: Store, entries: list[Entry]) -> list[bytes]:
 
 
 def to_rows(ledger: bytes) -> Rows:
-    table = np.frombuffer(ledger, "<f8").reshape(-1, 5)
+    table = np.frombuffer(ledger, "<f8").reshape(-1, 1 + COLUMNS)
     cells = table[:, 0].astype(np.int64)
     return Rows(cells // ARMS, cells % ARMS, table[:, 1:])
 
 
 def compaction(store: Store, entry: Entry, ledger: bytes, history: History) -> Command | None:
     """The command that shortens a ledger to its `history`, if that is worth a write."""
-    if len(ledger) < history.counts.size // 4 * _ROW_BYTES * 3 // 2 + _SPARE_BYTES:
+    if len(ledger) < history.counts.size // COLUMNS * _ROW_BYTES * 3 // 2 + _SPARE_BYTES:
         return None
     rows = history.rows()
-    table = np.zeros((len(rows.arms) + 1, 5), "<f8")
+    table = np.zeros((len(rows.arms) + 1, 1 + COLUMNS), "<f8")
     table[0, 0] = secrets.randbits(40) * ARMS  # counts nothing; tells this version from others
     table[1:, 0] = rows.times_ms * ARMS + rows.arms
     table[1:, 1:] = rows.counts

@@ -90,7 +90,7 @@ local function count_family(memory, count, groups)
     done, key = done + group[1], key + 1
     local impressions = 0
     for cell, change in pairs(shown) do
-      rows[#rows + 1] = pack('<ddddd', cell, change, 0, 0, 0)
+      rows[#rows + 1] = pack('<dddddd', cell, change, 0, 0, 0, 0)
       impressions = impressions + change
     end
     counters.impression = counters.impression + impressions

@@ -33,9 +33,9 @@ local function judge(sign)
     elseif counted then outcome = 'duplicate'
     else
       outcome, counted = 'conversion', i
-      local value = values[i]
+      local value, delay = values[i], times[i] > shown_at and times[i] - shown_at or 0
       rows[#rows + 1] =
-        pack('<ddddd', own_cell(), 0, sign, sign * value, sign * value * value)
+        pack('<dddddd', own_cell(), 0, sign, sign * value, sign * value * value, sign * delay)
     end
     counters[outcome] = counters[outcome] + sign
   end
