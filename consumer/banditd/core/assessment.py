@@ -60,7 +60,7 @@ def _assess_alike(
     belief = current.belief.only(active)
     chances, preferred, losses = np.zeros((3, len(group), len(active)))
     chances[:, active] = preferred[:, active] = prob_best(belief)
-    losses[:, active] = expected_loss(belief)
+    losses[:, active] = expected_loss(current.cautious.only(active))
     if model.policy == "horizon":
         remaining = [remaining_impressions(e.definition, history, now_ms) for e, history in group]
         preferred[:, active] = horizon_shares(current, recent, active, np.array(remaining))

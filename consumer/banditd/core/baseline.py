@@ -18,14 +18,20 @@ _ODDS_OF_NO_JUMPS = 3
 _JUMP_ALLOWANCE = 10
 _TREND_Z = 2.5
 _TREND_PRECISION = 0.25
-# An arm's evidence is scaled down once unknown baselines have cost more than this share of it.
+# Unknown baselines cost evidence. Weights overlook this much of the cost, since paying for all of
+# it buys more exploration than it repays; regret and expected loss overlook none.
 _TOLERATED_LOSS = 0.5
 
 
 @dataclass(frozen=True)
 class Comparison:
     baselines: Floats  # (..., period); they average 1 over the trials
-    confidence: Floats  # (..., arm); below 1 for an arm that seldom ran beside the others
+    kept: Floats  # (..., arm): the share of its evidence that not knowing the baselines leaves
+
+    @property
+    def confidence(self) -> Floats:
+        """What an arm's counts are scaled by. Below 1 only if it seldom ran beside the others."""
+        return np.minimum(self.kept / (1 - _TOLERATED_LOSS), 1)
 
     def exposure(self, trials: Floats) -> Floats:
         """Each arm's trials, counted by how favourable their periods were."""
@@ -35,9 +41,9 @@ class Comparison:
 def compare(trials: Floats, successes: Floats, noise: Floats) -> Comparison:
     """Inputs are (..., period, arm). `noise` (..., 1) is successes' variance over their mean."""
     baselines = np.ones(trials.shape[:-1])
-    confidence = np.ones(trials.shape[:-2] + trials.shape[-1:])
+    kept = np.ones(trials.shape[:-2] + trials.shape[-1:])
     if trials.shape[-2] < 2:
-        return Comparison(baselines, confidence)
+        return Comparison(baselines, kept)
     fit = _Fit(trials, successes)
     fit.improve(steps=2)
     jumps = fit.likeliest_jumps(noise)
@@ -46,8 +52,8 @@ def compare(trials: Floats, successes: Floats, noise: Floats) -> Comparison:
     if drifting.any():
         fit = _Fit(trials[drifting], successes[drifting], jumps[drifting] * _JUMP_ALLOWANCE)
         fit.improve(steps=4)
-        baselines[drifting], confidence[drifting] = fit.baselines(), fit.confidence()
-    return Comparison(baselines, confidence)
+        baselines[drifting], kept[drifting] = fit.baselines(), fit.kept()
+    return Comparison(baselines, kept)
 
 
 class _Fit:
@@ -107,15 +113,15 @@ class _Fit:
         baselines *= self._total / (baselines * self._sizes).sum(axis=-1, keepdims=True)
         return baselines
 
-    def confidence(self) -> Floats:
+    def kept(self) -> Floats:
         """Sets each arm against the rest, with the baselines known and with them estimated."""
         itself = np.eye(self._own.shape[-1])
         rest = self._own[..., None, :] * (1 - itself)
         contrasts = itself - rest / rest.sum(axis=-1, keepdims=True)
         known = (contrasts**2 / self._own[..., None, :]).sum(axis=-1)
         estimated = (contrasts @ self.covariance[..., :-1, :-1] * contrasts).sum(axis=-1)
-        confidence: Floats = np.minimum(known / estimated / (1 - _TOLERATED_LOSS), 1)
-        return confidence
+        kept: Floats = np.minimum(known / estimated, 1)
+        return kept
 
     def _periods(self) -> tuple[Floats, Floats, Floats]:
         """The trend, the successes expected from it, and the jump that the rest implies."""

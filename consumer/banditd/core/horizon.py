@@ -11,6 +11,7 @@ from banditd_schemas.experiment import Experiment
 _OPTIMISM = 0.9
 # Arms with nearly the same index share the traffic, so that they can be compared within periods.
 _BLUR = 0.2
+_BLUR_FOR_LOSS = 0.8  # more sharing, where the lack of it is costing evidence
 
 
 def horizon_shares(fitted: Posterior, counts: Floats, arms: Mask, remaining: Floats) -> Floats:
@@ -21,7 +22,8 @@ def horizon_shares(fitted: Posterior, counts: Floats, arms: Mask, remaining: Flo
     matured = (np.einsum("...p,...pa->...a", fitted.baselines, impressions) + 1) / shown
     doubt = belief.variance * np.minimum(matured, 1)
     index = belief.mean + _OPTIMISM * np.sqrt(doubt * np.log1p(remaining[..., None] / shown))
-    return prob_best(Normal(index, belief.variance * _BLUR**2))
+    blur = _BLUR + _BLUR_FOR_LOSS * (fitted.understated[..., arms].max(axis=-1, keepdims=True) - 1)
+    return prob_best(Normal(index, belief.variance * blur**2))
 
 
 def remaining_impressions(experiment: Experiment, history: History, now_ms: int) -> float:

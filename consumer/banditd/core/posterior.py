@@ -17,6 +17,11 @@ _POOLED_SPREAD_WEIGHT = 100
 class Posterior:
     belief: Belief  # under the average conditions of the experiment so far
     baselines: Floats  # (..., period): how each period's rewards stood to that average
+    understated: Floats  # (..., arm): the belief's variance is too small by this factor, 1 or more
+
+    @property
+    def cautious(self) -> Normal:
+        return Normal(self.belief.mean, self.belief.variance * self.understated)
 
 
 def posterior(experiment: Experiment, counts: Floats) -> Posterior:
@@ -28,14 +33,15 @@ def posterior(experiment: Experiment, counts: Floats) -> Posterior:
     missed = np.maximum(rates.exposure(impressions) - converted, 0)
     alpha, beta = experiment.prior
     rate = Beta(alpha + converted * rates.confidence, beta + missed * rates.confidence)
+    understated = rates.confidence / rates.kept
     if experiment.reward == "binary":
-        return Posterior(rate, rates.baselines)
+        return Posterior(rate, rates.baselines, understated)
     # Reward is rate x value of a conversion. Kept apart, an arm with no sale is not certain of 0.
     value, value_baselines = _conversion_value(
         conversions, counts[..., REWARD], counts[..., SQUARES]
     )
     variance = rate.variance * (value.mean**2 + value.variance) + rate.mean**2 * value.variance
-    return Posterior(Normal(rate.mean * value.mean, variance), rates.baselines * value_baselines)
+    return Posterior(Normal(rate.mean * value.mean, variance), rates.baselines * value_baselines, understated)
 
 
 def _conversion_value(

@@ -24,7 +24,7 @@ class RegretEstimate:
 
 def estimate_regret(fitted: Posterior, impressions: Floats) -> RegretEstimate:
     """`impressions` is (..., period, arm). An arm is a choice from its first impression on."""
-    draws = _draws(fitted.belief)
+    draws = _draws(fitted.cautious)
     exposure = impressions * fitted.baselines[..., None]
     earned = np.einsum("...a,...ad->...d", exposure.sum(axis=-2), draws)
 
@@ -40,7 +40,7 @@ def estimate_regret(fitted: Posterior, impressions: Floats) -> RegretEstimate:
 
     regret = np.maximum(possible - earned, 0)
     lower, upper = np.quantile(regret, [0.05, 0.95], axis=-1)
-    lower = np.where(_arms_differ(fitted.belief), lower, 0)
+    lower = np.where(_arms_differ(fitted.cautious), lower, 0)
     even_split = np.maximum(possible.mean(axis=-1) - evenly, 0)
     return RegretEstimate(regret.mean(axis=-1), lower, upper, even_split)
 
