@@ -3,7 +3,9 @@
 import subprocess
 from pathlib import Path
 
+import kubernetes_validate
 import msgspec
+import yaml
 
 from banditd.settings import load_config
 from banditd_sim.services.programs import conda_package
@@ -32,3 +34,15 @@ def test_the_image_copies_what_exists_and_does_not_run_as_root():
     assert copied
     assert all((DEPLOY.parent / name).exists() for name in copied)
     assert ["USER", "10001:10001"] in lines
+
+
+def test_the_kubernetes_manifests_are_valid(tmp_path, monkeypatch):
+    manifests = list(yaml.safe_load_all((DEPLOY / "kubernetes/banditd.yaml").read_text()))
+    for manifest in manifests:
+        kubernetes_validate.validate(manifest, "1.33", strict=True)
+    monkeypatch.setenv("REDIS_URL", "rediss://redis")
+    monkeypatch.setenv("KAFKA_PASSWORD", "secret")
+    (tmp_path / "c.toml").write_text(manifests[0]["data"]["banditd.toml"])
+    http = load_config(tmp_path / "c.toml").http
+    (container,) = manifests[1]["spec"]["template"]["spec"]["containers"]
+    assert [port["containerPort"] for port in container["ports"]] == [http.port, http.edge_port]

@@ -1,0 +1,85 @@
+import json
+import math
+import re
+import subprocess
+from pathlib import Path
+
+import yaml
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.cog.plugins import register_default_plugins
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from tests.support.prometheus import Prometheus, promtool
+from tests.support.rig import eventually, traffic
+
+ROOT = Path(__file__).parents[1]
+RULES = ROOT / "deploy/prometheus"
+DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
+
+
+def alerts():
+    (group,) = yaml.safe_load((RULES / "alerts.yml").read_text())["groups"]
+    return group["rules"]
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, (*path, key))
+    else:
+        yield path, value
+
+
+def test_promtool_passes_the_configuration_and_the_rule_tests():
+    for arguments in (["check", "config", "prometheus.yml"], ["test", "rules", "alerts.test.yml"]):
+        subprocess.run([promtool(), *arguments], cwd=RULES, check=True)
+
+
+def test_every_alert_has_a_firing_test_a_quiet_test_and_a_runbook_entry():
+    tests = yaml.safe_load((RULES / "alerts.test.yml").read_text())["tests"]
+    cases = {(c["alertname"], bool(c["exp_alerts"])) for t in tests for c in t["alert_rule_test"]}
+    names = [rule["alert"] for rule in alerts() if "alert" in rule]
+    assert cases == {(name, fires) for name in names for fires in (True, False)}
+    assert re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE) == names
+
+
+def test_grafana_s_sdk_knows_every_field_of_the_dashboard():
+    register_default_plugins()
+    kept = json.loads(JSONEncoder().encode(Dashboard.from_json(DASHBOARD)))
+    assert set(leaves(DASHBOARD)) - set(leaves(kept)) == set()
+
+
+def test_every_query_answers_from_a_real_prometheus_over_two_replicas(rig):
+    rig.start(2)
+    variables = {"$job": "banditd", "$experiment": "checkout", "$__rate_interval": "1m"}
+    with Prometheus(rig.folder, rig.replicas) as prometheus:
+
+        def ask(expression):
+            for name, value in variables.items():
+                expression = expression.replace(name, value)
+            return [float(series["value"][1]) for series in prometheus.query(expression)]
+
+        def scraped_under_traffic():
+            rig.send_tallied(traffic(50))
+            rig.send([b"junk"])
+            return ask("min(count_over_time(banditd_staleness_seconds[1m])) > 3")
+
+        eventually(scraped_under_traffic)
+        regret = rig.settled().experiments["checkout"].regret
+        answers = {}
+
+        def agrees():
+            for panel in DASHBOARD["panels"]:
+                for target in panel.get("targets", []):
+                    answers[panel["title"], target["refId"]] = values = ask(target["expr"])
+                    assert values, target["expr"]
+                    assert all(map(math.isfinite, values)), target["expr"]
+            return math.isclose(answers["Regret", "A"][0], regret.estimate, rel_tol=1e-6)
+
+        eventually(agrees)
+        assert answers["Replicas up", "A"] == [2]
+        assert math.isclose(sum(answers["Published weights", "A"]), 1, abs_tol=0.05)
+        for variable in DASHBOARD["templating"]["list"][1:]:
+            assert ask(re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1])
+        for metric in {m for rule in alerts() for m in re.findall(r"banditd_\w+", rule["expr"])}:
+            assert ask(metric), metric
