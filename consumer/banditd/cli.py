@@ -35,11 +35,70 @@ def status(config: ConfigFile, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def check(config: ConfigFile) -> None:
-    """Validate the file, and reach Kafka and Redis. Writes nothing."""
+def check(
+    config: ConfigFile,
+    sample: Annotated[int, typer.Option(min=0, max=10_000, help="Records from each topic.")] = 20,
+) -> None:
+    """Try the file, Kafka, Redis and recent records. Writes nothing."""
     from banditd.commands.check import check
 
-    check(_load(config))
+    check(_load(config), sample)
+
+
+@app.command()
+def apply(
+    config: ConfigFile,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
+) -> None:
+    """Add or change the file's experiments on every replica, live."""
+    from banditd.commands.manage import apply
+
+    apply(_load(config), dry_run=dry_run)
+
+
+@app.command()
+def pause(experiment: str, config: ConfigFile) -> None:
+    """Hold the weights where they are. Counting goes on."""
+    from banditd.commands.manage import pause
+
+    pause(_load(config), experiment)
+
+
+@app.command()
+def resume(experiment: str, config: ConfigFile) -> None:
+    """Undo pause or conclude."""
+    from banditd.commands.manage import resume
+
+    resume(_load(config), experiment)
+
+
+@app.command()
+def conclude(experiment: str, arm: str, config: ConfigFile) -> None:
+    """Send all traffic to one arm. Counting goes on."""
+    from banditd.commands.manage import conclude
+
+    conclude(_load(config), experiment, arm)
+
+
+@app.command()
+def export(config: ConfigFile, experiment: Annotated[str | None, typer.Argument()] = None) -> None:
+    """Print counts per period and arm as CSV."""
+    from banditd.commands.export import export
+
+    export(_load(config), experiment)
+
+
+@app.command()
+def delete(
+    experiment: str,
+    config: ConfigFile,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+) -> None:
+    """Remove an experiment, its counts and its allocation."""
+    from banditd.commands.manage import delete
+
+    question = "This removes its counts for good. Type the experiment's name to go on"
+    delete(_load(config), experiment, lambda: yes or typer.prompt(question) == experiment)
 
 
 def _load(path: Path) -> "Config":

@@ -22,9 +22,9 @@ def load_config(path: Path) -> Config:
     document = read_toml(path)
     for section in document.keys() - {"experiments", "events"}:
         document[section] = _expand(document[section], section)
-    kafka = document.get("kafka")
-    if isinstance(kafka, dict) and isinstance(kafka.get("client"), dict):
-        kafka["client"] = _flatten(kafka["client"])
+    for table in (document.get("kafka"), document.get("schema_registry")):
+        if isinstance(table, dict) and isinstance(table.get("client"), dict):
+            table["client"] = _flatten(table["client"])
     return validate(document, Config, str(path))
 
 
@@ -51,8 +51,8 @@ def validate(document: dict[str, Any], kind: type[T], source: str) -> T:
 
 def _find_fault(table: Any, info: inspect.Type, prefix: str) -> str | None:
     """The first thing wrong below `table`. Values are never quoted, as some are secrets."""
-    while isinstance(info, inspect.Metadata):
-        info = info.type
+    while isinstance(info, inspect.Metadata | inspect.UnionType):
+        info = info.type if isinstance(info, inspect.Metadata) else info.types[0]
     if not isinstance(table, dict):
         return None
     if isinstance(info, inspect.DictType):
@@ -104,7 +104,7 @@ def _expand(value: Any, key: str) -> Any:
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """TOML reads an unquoted `sasl.username` as a nested table; librdkafka wants it whole."""
+    """TOML reads an unquoted `sasl.username` as a nested table; clients want it whole."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         is_table = isinstance(value, dict)

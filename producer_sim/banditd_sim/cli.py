@@ -110,5 +110,34 @@ def produce(
     produce(world, load_config(config), experiment, traffic, as_json=as_json)
 
 
+@app.command()
+def replay(
+    file: Annotated[
+        Path, Argument(help="A .csv or .tsv log; anything else is read as JSON Lines.")
+    ],
+    config: ConfigFile,
+    experiment: Annotated[str | None, Option(help="Default: a column, or the only one.")] = None,
+    arm_column: Column = None,
+    converted_column: Column = None,
+    unit_column: Column = None,
+    timestamp_column: Column = None,
+    value_column: Column = None,
+    type_column: Column = None,
+) -> None:
+    """Send a log of past traffic to Kafka."""
+    from banditd.settings import load_config
+    from banditd_sim.replay import replay
+
+    columns = {
+        "arm": arm_column,
+        "converted": converted_column,
+        "unit": unit_column,
+        "timestamp": timestamp_column,
+        "value": value_column,
+        "type": type_column,
+    }
+    replay(file, load_config(config), experiment, columns)
+
+
 def main() -> None:
     run_app(app, "banditd-sim")

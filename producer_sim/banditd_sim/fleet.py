@@ -55,7 +55,7 @@ class Fleet:
         world, time_ms = self._world, now_ms()
         progress = (first + count / 2) / world.scenario.visitors
         units = [f"{self._prefix}-{number}" for number in range(first, first + count)]
-        slots = self._assign(units)
+        slots = np.array([self._arms.index(self._allocation.arm_of(unit)) for unit in units])
         shown = np.bincount(slots, minlength=len(self._arms))
         for unit, slot in zip(units, slots.tolist(), strict=True):
             self._sender.send(Impression(self._experiment, self._arms[slot], unit, time_ms))
@@ -75,10 +75,6 @@ class Fleet:
         self.conversions += len(lucky)
         self.regret += float(shown @ gaps)
         self.even_split_regret += count * float(gaps[world.present(progress)].mean())
-
-    def _assign(self, units: list[str]) -> np.ndarray:
-        weights = [self._allocation.weights.get(arm, 0) for arm in self._arms]
-        return self._rng.choice(len(weights), len(units), p=weights)
 
     def _read_allocation(self) -> Allocation | None:
         document = read_allocations(self._store, [self._experiment]).get(self._experiment)

@@ -6,7 +6,6 @@ import random
 import time
 from typing import Any
 
-import msgspec
 from confluent_kafka import KafkaError, Producer
 
 from banditd.errors import Unavailable
@@ -14,6 +13,7 @@ from banditd.kafka.clients import create, describe
 from banditd.kafka.cluster import Cluster
 from banditd_schemas.config import Config
 from banditd_schemas.events import Event, Impression
+from banditd_sim.dialect import Dialect
 
 _SETTINGS = {"linger.ms": 10, "delivery.report.only.error": True, "message.timeout.ms": 60_000}
 
@@ -26,6 +26,7 @@ class Sender:
         Cluster(config).partitions(config.kafka.topic_list)
         required = {"enable.idempotence": True, "on_delivery": self._failed}
         self._producer = create(Producer, config.kafka, _SETTINGS, required)
+        self._dialect = Dialect(config)
         self._topics = config.kafka.topic_list
         self._duplicates, self._reorder_s = duplicates, reorder_s
         self._rng = random.Random(seed)
@@ -39,10 +40,10 @@ class Sender:
             else:
                 self._send_now(event)
 
-    def send_raw(self, value: Any, topic: str | None = None) -> None:
+    def send_raw(self, value: Any, headers: Any = None, topic: str | None = None) -> None:
         while True:
             try:
-                return self._producer.produce(topic or self._topics[0], value)
+                return self._producer.produce(topic or self._topics[0], value, headers=headers)
             except BufferError:
                 self._producer.poll(0.02)
 
@@ -62,7 +63,7 @@ class Sender:
 
     def _send_now(self, event: Event) -> None:
         topic = self._topics[0 if isinstance(event, Impression) else -1]
-        self.send_raw(msgspec.json.encode(event), topic)
+        self.send_raw(*self._dialect.write(event), topic)
 
     def _failed(self, error: KafkaError, _: object) -> None:
         raise Unavailable(f"Kafka did not take an event: {describe(error, self._kafka)}")

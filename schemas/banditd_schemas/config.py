@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from banditd_schemas.experiment import Experiment, check_names
+from banditd_schemas.experiment import Experiment, check_names, folded
 from banditd_schemas.limits import MAX_EXPERIMENTS
 
 Text = Annotated[str, Meta(min_length=1, description="text")]
@@ -71,6 +71,15 @@ class Redis(Section, frozen=True):
 class Http(Section, frozen=True):
     host: Text = "127.0.0.1"
     port: Port = 8080
+    edge_host: Text | None = None  # default: `host`
+    edge_port: Port | None = None  # serves allocations alone, with CORS
+
+
+class SchemaRegistry(Section, frozen=True):
+    url: Annotated[str, Meta(pattern=r"^https?://", description="an http:// or https:// URL")]
+    client: Annotated[
+        dict[str, str | int | float | bool], Meta(description="a table of the client's settings")
+    ] = {}
 
 
 class Events(Section, frozen=True):
@@ -85,6 +94,15 @@ class Events(Section, frozen=True):
     impressions: Names = ("impression",)
     conversions: Names = ("conversion",)
 
+    def __post_init__(self) -> None:
+        for name in set(map(folded, self.impressions)) & set(map(folded, self.conversions)):
+            raise ValueError(f"conversions: {name!r} is among the impressions too")
+        for key in ("type", "experiment", "arm", "unit_id", "timestamp", "value"):
+            given = getattr(self, key)
+            for path in [given] if isinstance(given, str) else given:
+                if not all(path.split(".")) or path.count(".") >= 16:
+                    raise ValueError(f"{key}: a path is 1 to 16 keys, with dots between")
+
 
 class Config(Section, frozen=True):
     """A banditd configuration file."""
@@ -93,6 +111,7 @@ class Config(Section, frozen=True):
     redis: Redis
     http: Http = Http()
     events: Events = Events()
+    schema_registry: SchemaRegistry | None = None
     experiments: Annotated[
         dict[str, Experiment],
         Meta(max_length=MAX_EXPERIMENTS, description=f"up to {MAX_EXPERIMENTS} experiment tables"),

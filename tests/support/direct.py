@@ -45,7 +45,7 @@ class Direct:
             self.store, Catalog(), lambda c: applying(c, config.experiments)
         )
         register_partitions(self.store, [PARTITION])
-        self.reader = Reader(config.events, Fields(config.events), self.catalog.live)
+        self.reader = Reader(config.events, Fields(config), self.catalog.live)
         clocks = Clocks(0)
         clocks.reset({PARTITION: 0})
         checkpoints = read_checkpoints(self.store)

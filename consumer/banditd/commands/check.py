@@ -1,33 +1,39 @@
 """`banditd check`."""
 
+from banditd.commands.sample import show_sample
 from banditd.core.catalog import Catalog, applying, unseen
 from banditd.errors import Unavailable, UserError
 from banditd.kafka.cluster import Cluster
+from banditd.kafka.scan import scan
 from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store
 from banditd_schemas.config import Config
 
 
-def check(config: Config) -> None:
-    print(f"configuration: valid, with {len(config.experiments)} experiments")
-    faults = []
-    for probe in (_check_redis, _check_kafka):
-        try:
-            probe(config)
-        except (UserError, Unavailable) as error:
-            faults.append(str(error))
+def check(config: Config, sample: int) -> None:
+    """Tries both services before it fails, so that one run says all that is wrong."""
+    print(f"configuration: valid; experiments: {len(config.experiments)}")
+    faults, catalog = [], Catalog()
+    try:
+        store = Store(config)
+        store.refuse_eviction()
+        catalog = read_catalog(store, catalog)
+        print(f"Redis: reached at {store.address}; experiments stored: {len(catalog.live)}")
+    except (UserError, Unavailable) as error:
+        faults.append(str(error))
+    try:
+        catalog = catalog.updated(applying(catalog, unseen(catalog, config.experiments)), 0)
+        cluster, topics = Cluster(config), config.kafka.topic_list
+        partitions = cluster.partitions(topics)
+        print(f"Kafka: reached at {config.kafka.brokers}; partitions to read: {len(partitions)}")
+        # An equal share from each topic, or a busy one would crowd out the rest.
+        messages = []
+        for topic in topics if sample else []:
+            recent = list(scan(config.kafka, cluster, [topic], last=sample))
+            messages += sorted(recent, key=lambda message: message.timestamp()[1])[-sample:]
+        if sample:
+            show_sample(config, catalog.live, messages)
+    except (UserError, Unavailable) as error:
+        faults.append(str(error))
     if faults:
         raise UserError("; ".join(faults))
-
-
-def _check_redis(config: Config) -> None:
-    store = Store(config)
-    store.refuse_eviction()
-    catalog = read_catalog(store, Catalog())
-    applying(catalog, unseen(catalog, config.experiments))
-    print(f"Redis: reached at {store.address}, with {len(catalog.live)} experiments stored")
-
-
-def _check_kafka(config: Config) -> None:
-    partitions = Cluster(config).partitions(config.kafka.topic_list)
-    print(f"Kafka: reached at {config.kafka.brokers}, with {len(partitions)} partitions to read")

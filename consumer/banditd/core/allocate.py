@@ -7,6 +7,7 @@ import numpy as np
 from banditd.core.catalog import Entry
 from banditd.core.counts import Floats
 from banditd.core.policies import shares, to_points
+from banditd.core.ranges import rearrange
 from banditd_schemas.allocation import POINTS, Allocation
 
 
@@ -14,18 +15,20 @@ def next_allocation(
     entry: Entry, preferred: Floats | None, previous: Allocation | None, now_ms: int
 ) -> Allocation | None:
     """None if `previous` still stands. Without `preferred`, there is nothing new to learn from."""
-    points = to_points(_split(entry, preferred, previous))
-    weights = dict(zip(entry.definition.arms, (points / POINTS).tolist(), strict=True))
+    rounded = to_points(_split(entry, preferred, previous)).tolist()
+    points = dict(zip(entry.definition.arms, rounded, strict=True))
+    weights = {arm: width / POINTS for arm, width in points.items()}
     if previous and previous.weights == weights and previous.revision == entry.revision:
         return None
     return Allocation(
         experiment=entry.name,
         version=max(now_ms, previous.version + 1 if previous else 0),
-        updated_at=_rfc3339(now_ms),
+        updated_at=rfc3339(now_ms),
         policy=entry.definition.policy,
         weights=weights,
         state=entry.state,
         revision=entry.revision,
+        ranges=rearrange(previous.ranges if previous else (), points),
     )
 
 
@@ -42,6 +45,6 @@ def _split(entry: Entry, preferred: Floats | None, previous: Allocation | None) 
     return shares(definition, even if preferred is None else preferred[entry.active_slots])
 
 
-def _rfc3339(time_ms: int) -> str:
+def rfc3339(time_ms: int) -> str:
     second = datetime.fromtimestamp(time_ms // 1000, UTC)
     return f"{second:%Y-%m-%dT%H:%M:%S}.{time_ms % 1000:03}Z"

@@ -35,22 +35,23 @@ def run(config: Config) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     sys.setswitchinterval(0.001)  # Redis and edges wait whenever their threads wait for the GIL
-    listener = listen(config.http.host, config.http.port)
+    http = config.http
+    listeners = [listen(http.host, http.port)]
+    if http.edge_port:
+        listeners.append(listen(http.edge_host or http.host, http.edge_port))
     services = _connect(config)
     catalog, recovered = open_catalog(config, services.store, services.cluster)
     refresh, ingest = Refresh(services, catalog, recovered), Ingest(services, catalog)
-    app = App(refresh.step(), services.vitals, lambda: services.surveyor.latest.ends)
+    app = App(config, refresh.step(), services.vitals, lambda: services.surveyor.latest.ends)
 
     def refresh_view() -> None:
         app.view = refresh.step()
 
-    with serving(app, listener), ThreadPoolExecutor(2) as threads:
+    with serving(app, listeners), ThreadPoolExecutor(2) as threads:
         loops = [
             threads.submit(_repeat, step, stop) for step in (refresh_view, services.surveyor.update)
         ]
-        log.info(
-            "running %d experiments; HTTP on %s:%d", len(catalog.live), *listener.getsockname()[:2]
-        )
+        log.info("running %d experiments; HTTP on %s:%d", len(catalog.live), http.host, http.port)
         try:
             ingest.run(stop)
         finally:
@@ -69,7 +70,7 @@ def _connect(config: Config) -> Services:
     cluster.prepare()
     cluster.create_outputs()
     surveyor = Surveyor(cluster, config.kafka.topic_list)
-    return Services(config, store, cluster, surveyor, Fields(config.events), Vitals())
+    return Services(config, store, cluster, surveyor, Fields(config), Vitals())
 
 
 def _repeat(step: Callable[[], None], stop: Event) -> None:

@@ -9,6 +9,7 @@ from banditd.errors import Unavailable
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.outbox import ENTRY_HEADER
 from banditd.kafka.scan import scan
+from banditd.store.allocations import read_allocations
 from banditd.store.catalog import change_catalog, read_catalog
 from banditd.store.connection import Store
 from banditd_schemas.allocation import Allocation
@@ -23,8 +24,9 @@ def open_catalog(
     """The catalog with this file applied, and any allocations that Redis has lost."""
     known = read_catalog(store, Catalog())
     allocations: dict[str, Allocation] = {}
-    if not known.revision:
-        known, allocations = _recover(config, cluster)
+    names = [entry.name for entry in known.live]
+    if not known.revision or len(read_allocations(store, names)) < len(names):
+        known, allocations = recover(config, cluster, known)
     catalog = change_catalog(store, known, lambda c: applying(c, unseen(c, config.experiments)))
     for name, definition in config.experiments.items():
         entry = catalog.entries[name]
@@ -37,12 +39,14 @@ def open_catalog(
     return catalog, allocations
 
 
-def _recover(config: Config, cluster: Cluster) -> tuple[Catalog, dict[str, Allocation]]:
-    """What the allocations topic remembers."""
+def recover(
+    config: Config, cluster: Cluster, known: Catalog
+) -> tuple[Catalog, dict[str, Allocation]]:
+    """What the allocations topic remembers: the catalog, unless one is known, and allocations."""
     try:
         cluster.partitions([config.allocations_topic])
     except Unavailable:
-        return Catalog(), {}
+        return known, {}
     latest = {m.key(): m for m in scan(config.kafka, cluster, [config.allocations_topic])}
     entries, allocations = {}, {}
     for message in latest.values():
@@ -57,6 +61,8 @@ def _recover(config: Config, cluster: Cluster) -> tuple[Catalog, dict[str, Alloc
         except msgspec.DecodeError:
             continue  # not ours
         entries[entry.name] = entry
+    if known.revision:
+        return known, allocations
     if entries:
         log.warning(
             "Redis is empty, but %d experiments ran before: rebuilding their counts from Kafka."

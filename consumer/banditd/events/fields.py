@@ -1,16 +1,22 @@
 """Finds the mapped fields in a batch of records, a column at a time."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
 from itertools import repeat
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
-from banditd.errors import BadRecord
-from banditd_schemas.config import Events
+from banditd.errors import BadRecord, UserError
+from banditd_schemas.config import Config, Events, SchemaRegistry
 from banditd_schemas.limits import MAX_RECORD_BYTES
 
+if TYPE_CHECKING:
+    from banditd.events.avro import Registry
+
 FIELDS = ("type", "experiment", "arm", "unit_id", "timestamp", "value")
+HEADER = "header:"  # a path that starts so names a Kafka header
+_FRAME_BYTES = 5  # Confluent's: a zero, then a schema id
 
 Faults = dict[int, BadRecord]  # by position in the batch
 Tree = dict[str, "Tree"]
@@ -24,12 +30,17 @@ class Record(Protocol):
     def timestamp(self) -> tuple[int, int]: ...
 
 
+def paths_of(mapping: Events) -> dict[str, list[str]]:
+    given = {field: getattr(mapping, field) for field in FIELDS}
+    return {field: [p] if isinstance(p, str) else list(p) for field, p in given.items()}
+
+
 class Fields:
     """Parses only the mapped paths, through a type that is built from the mapping."""
 
-    def __init__(self, mapping: Events) -> None:
-        given = {field: getattr(mapping, field) for field in FIELDS}
-        self._paths = {field: [p] if isinstance(p, str) else list(p) for field, p in given.items()}
+    def __init__(self, config: Config) -> None:
+        self._paths = paths_of(config.events)
+        self._registry = _registry(config.schema_registry) if config.schema_registry else None
         tree: Tree = {}
         for paths in self._paths.values():
             for path in paths:
@@ -65,12 +76,18 @@ class Fields:
             return None
         if len(value) > MAX_RECORD_BYTES:
             raise BadRecord("too_large", f"the record is over {MAX_RECORD_BYTES} bytes")
+        framed = value[:1] == b"\0" and len(value) > _FRAME_BYTES
         try:
-            return self._decode(value)
+            if framed:
+                schema_id, value = int.from_bytes(value[1:_FRAME_BYTES]), value[_FRAME_BYTES:]
+                if self._registry and self._registry.is_avro(schema_id):
+                    return msgspec.convert(self._registry.decode(schema_id, value), self._shape)
+            return self._decode(value.removeprefix(BOM_UTF8))
         except RecursionError:
             raise BadRecord("too_deep", "the record is nested too deeply") from None
         except (msgspec.DecodeError, ValueError) as error:
-            raise BadRecord("malformed", f"not a JSON object: {error}") from None
+            hint = " (Avro needs [schema_registry])" if framed and not self._registry else ""
+            raise BadRecord("malformed", f"not a JSON object{hint}: {error}") from None
 
 
 def each(read: Callable[[Any], Any], column: list[Any], faults: Faults, blank: Any) -> list[Any]:
@@ -83,6 +100,14 @@ def each(read: Callable[[Any], Any], column: list[Any], faults: Faults, blank: A
             faults.setdefault(position, fault.with_traceback(None))
             result.append(blank)
     return result
+
+
+def _registry(settings: SchemaRegistry) -> "Registry":
+    try:
+        from banditd.events.avro import Registry
+    except ImportError:
+        raise UserError("schema_registry: needs the avro extra: install banditd[avro]") from None
+    return Registry(settings)
 
 
 def _attribute(key: str) -> str:
@@ -103,6 +128,13 @@ def _shape(tree: Tree) -> Any:
 
 
 def _follow(path: str, documents: list[Any], records: Sequence[Record]) -> list[Any]:
+    if path.startswith(HEADER):
+        name = path.removeprefix(HEADER)
+        found = (
+            dict(r.headers() or ()).get(name) if d else None
+            for d, r in zip(documents, records, strict=True)
+        )
+        return [None if value is None else value.decode(errors="replace") for value in found]
     for key in path.split("."):
         documents = list(map(getattr, documents, repeat(_attribute(key)), repeat(None)))
     return documents

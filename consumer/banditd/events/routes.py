@@ -14,11 +14,10 @@ Names = tuple[str | None, str | None, str | None]  # type, experiment, arm
 
 @dataclass(frozen=True)
 class Route:
-    """With no experiments and no fault, the event is none of ours."""
-
     experiments: tuple[int, ...] = ()  # positions in the list of entries
     arm: int = CONVERSION
     fault: BadRecord | None = None
+    unwanted: str = ""  # why the event is none of ours
 
 
 class Router:
@@ -38,25 +37,29 @@ class Router:
     def route(self, names: Names) -> Route:
         kind, experiment, arm = (folded(name or "") for name in names)
         if not kind:
-            return _refused("missing_type", "the event has no type") if self._native else Route()
+            cause = "the event has no type"
+            return _refused("missing_type", cause) if self._native else Route(unwanted=cause)
         is_impression = kind in self._impressions
         if not (is_impression or kind in self._conversions or kind in self._by_goal):
-            return Route()
+            return Route(unwanted=f"{names[0]!r} is not an impression, a conversion or a goal")
         if not experiment:
             if is_impression or (self._native and kind not in self._by_goal):
                 return _refused("missing_experiment", "the event names no experiment")
-            return Route(tuple(self._by_goal.get(kind, ())))
+            if kind not in self._by_goal:
+                return Route(unwanted=f"it names no experiment, and none has the goal {names[0]!r}")
+            return Route(tuple(self._by_goal[kind]))
         position = self._positions.get(experiment)
         if position is None:
-            return Route()
+            return Route(unwanted=f"banditd does not run the experiment {names[1]!r}")
         if not is_impression:
             goal = self._goals[position]
-            counts = kind in (goal, "conversion") if goal else kind in self._conversions
-            return Route((position,) if counts else ())
+            if kind in (goal, "conversion") if goal else kind in self._conversions:
+                return Route((position,))
+            return Route(unwanted=f"{names[0]!r} is not the goal of {names[1]!r}")
         if not arm:
             return _refused("missing_arm", "the impression names no arm")
         if arm not in self._arms[position]:
-            return _refused("unknown_arm", f"{arm[:60]!r} is not an arm of {experiment!r}")
+            return _refused("unknown_arm", f"{str(names[2])[:60]!r} is not an arm of {names[1]!r}")
         return Route((position,), self._arms[position][arm])
 
 

@@ -44,7 +44,7 @@ def times_ms(column: list[Any], faults: Faults) -> Floats:
     if set(map(type, column)) <= {int, float, type(None)}:
         with suppress(OverflowError):
             return _from_epochs(np.array(column, dtype=float), faults)
-    return _from_epochs(np.array(each(_epoch, column, faults, None), dtype=float), faults)
+    return _from_epochs(np.array(each(epoch, column, faults, None), dtype=float), faults)
 
 
 def record_times_ms(stamps: list[int]) -> Floats:
@@ -53,12 +53,14 @@ def record_times_ms(stamps: list[int]) -> Floats:
 
 
 def values(column: list[Any], faults: Faults) -> Floats:
-    return np.array(each(_value, column, faults, 0.0), dtype=float)
+    return np.array(each(amount, column, faults, 0.0), dtype=float)
 
 
 def _text(value: Any) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return None if value is None or isinstance(value, dict | list) else str(value)
@@ -73,7 +75,7 @@ def _unit_id(value: Any) -> bytes:
     return text.encode()
 
 
-def _epoch(value: Any) -> float | None:
+def epoch(value: Any) -> float | None:
     if value is None or value == "":
         return None
     try:
@@ -97,7 +99,7 @@ def _from_epochs(epochs: Floats, faults: Faults) -> Floats:
     return times
 
 
-def _value(value: Any) -> float:
+def amount(value: Any) -> float:
     if value is None or value == "":
         raise BadRecord("bad_value", 'the value is missing, and the reward is "value"')
     with suppress(ValueError, TypeError, OverflowError):

@@ -17,6 +17,7 @@ REASONS = (
     "too_deep",
     "too_large",
     "unknown_arm",
+    "unknown_schema",
 )
 
 

@@ -10,11 +10,20 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from xxhash import xxh3_64_hexdigest
 
 from banditd.clock import now_ms
+from banditd.web.growthbook import features
 from banditd.web.metrics import Scrape
 from banditd.web.view import View
 from banditd.web.vitals import Vitals
+from banditd_schemas.config import Config
 
 _ONE_ALLOCATION = "/v1/allocations/"
+_ALWAYS = [(b"cache-control", b"no-cache"), (b"x-content-type-options", b"nosniff")]
+_CORS = [
+    (b"access-control-allow-origin", b"*"),
+    (b"access-control-allow-headers", b"*"),
+    (b"access-control-expose-headers", b"etag"),
+    (b"access-control-max-age", b"86400"),
+]
 
 
 class Response(NamedTuple):
@@ -25,22 +34,30 @@ class Response(NamedTuple):
 
 
 class App:
-    def __init__(self, view: View, vitals: Vitals, ends: Callable[[], dict[str, int]]) -> None:
+    def __init__(
+        self, config: Config, view: View, vitals: Vitals, ends: Callable[[], dict[str, int]]
+    ) -> None:
         self.view = view
+        self._edge_port = config.http.edge_port
+        self._features_path = f"/api/features/{config.namespace}"
         self._vitals = vitals
         self._ends = ends
         self._scraping = asyncio.Lock()
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        public = scope["server"][1] == self._edge_port
         if scope["method"] in ("GET", "HEAD"):
-            response = await self._route(scope["path"])
+            response = self._for_edges(scope["path"])
+            if not (response or public):
+                response = await self._for_operators(scope["path"])
+            response = response or _error(404, "there is no such path")
+        elif scope["method"] == "OPTIONS" and public:
+            response = Response(200, b"")
         else:
             response = _error(405, "only GET and HEAD are allowed")
-        headers = [
-            (b"content-type", response.content_type.encode()),
-            (b"cache-control", b"no-cache"),
-            (b"x-content-type-options", b"nosniff"),
-        ]
+        headers = [(b"content-type", response.content_type.encode()), *_ALWAYS]
+        if public:
+            headers += _CORS
         status, body = response.status, response.body
         if response.etag:
             etag = f'"{response.etag}"'.encode()
@@ -52,16 +69,20 @@ class App:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    async def _route(self, path: str) -> Response:
+    def _for_edges(self, path: str) -> Response | None:
         view = self.view
         if path.startswith(_ONE_ALLOCATION):
             name = path.removeprefix(_ONE_ALLOCATION)
             if name not in view.documents:
                 return _error(404, "there is no such experiment")
             return Response(200, view.documents[name], etag=str(view.allocations[name].version))
+        if path == "/v1/allocations":
+            return _all_allocations(view)
+        return _features(view) if path == self._features_path else None
+
+    async def _for_operators(self, path: str) -> Response | None:
+        view = self.view
         match path:
-            case "/v1/allocations":
-                return _all_allocations(view)
             case "/v1/status":
                 return _status(view)
             case "/healthz":
@@ -74,7 +95,7 @@ class App:
                     scrape = Scrape(view, self._vitals, self._ends(), now_ms())
                     text = await asyncio.to_thread(scrape.render)
                 return Response(200, text, CONTENT_TYPE_PLAIN_0_0_4)
-        return _error(404, "there is no such path")
+        return None
 
     def _readiness(self, view: View) -> Response:
         """Ready means able to give edges weights, which an outage of Redis or Kafka leaves so."""
@@ -86,6 +107,12 @@ class App:
 @lru_cache(1)
 def _all_allocations(view: View) -> Response:
     body = msgspec.json.encode({name: msgspec.Raw(each) for name, each in view.documents.items()})
+    return Response(200, body, etag=xxh3_64_hexdigest(body))
+
+
+@lru_cache(1)
+def _features(view: View) -> Response:
+    body = msgspec.json.encode(features(view.allocations.values()))
     return Response(200, body, etag=xxh3_64_hexdigest(body))
 
 

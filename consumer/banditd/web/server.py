@@ -20,7 +20,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def serving(app: Any, listener: socket.socket) -> Iterator[None]:
+def serving(app: Any, listeners: list[socket.socket]) -> Iterator[None]:
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -34,7 +34,7 @@ def serving(app: Any, listener: socket.socket) -> Iterator[None]:
         timeout_graceful_shutdown=1,
     )
     server = uvicorn.Server(config)
-    thread = Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread = Thread(target=server.run, args=(listeners,), name="http", daemon=True)
     thread.start()
     try:
         yield

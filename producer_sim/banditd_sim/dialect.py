@@ -1,0 +1,41 @@
+"""Writes events the way that a configuration's mapping reads them."""
+
+from typing import Any
+
+import msgspec
+
+from banditd.events.fields import HEADER, paths_of
+from banditd_schemas.config import Config, Events
+from banditd_schemas.events import Event, Impression
+
+
+class Dialect:
+    def __init__(self, config: Config) -> None:
+        mapping = config.events
+        self._goals = {name: each.goal for name, each in config.experiments.items()}
+        self._native = mapping == Events()
+        self._paths = {field: paths[0] for field, paths in paths_of(mapping).items()}
+        self._impression = next(iter(mapping.impressions), "impression")
+        self._conversion = next(iter(mapping.conversions), "conversion")
+
+    def write(self, event: Event) -> tuple[bytes, dict[str, Any] | None]:
+        """The record's value and headers."""
+        if self._native:
+            return msgspec.json.encode(event), None
+        fields = msgspec.to_builtins(event)
+        if isinstance(event, Impression):
+            fields["type"] = self._impression
+        else:
+            fields["type"] = self._goals.get(event.experiment) or self._conversion
+        document: dict[str, Any] = {}
+        headers = {}
+        for field, value in fields.items():
+            if (path := self._paths[field]).startswith(HEADER):
+                headers[path.removeprefix(HEADER)] = str(value)
+                continue
+            *parents, last = path.split(".")
+            branch = document
+            for key in parents:
+                branch = branch.setdefault(key, {})
+            branch[last] = value
+        return msgspec.json.encode(document), headers
