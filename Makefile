@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas constraints bench regret
+.PHONY: demo test lint schemas constraints bench regret chaos
 
 demo: .venv/sim
 	$(BIN)/banditd-sim demo
 
 test: .venv/dev
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 4
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -23,6 +23,9 @@ constraints: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m benchmarks.throughput
+
+chaos: .venv/dev
+	$(BIN)/python -m tests.chaos --seeds $(or $(SEEDS),1 2 3 4 5)
 
 regret: .venv/dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.regret $(if $(PAST),--past $(PAST))

@@ -90,7 +90,7 @@ def _streams_classpath():
 def _emitted(brokers, group):
     """Sums a topic of running counts, keyed "experiment arm column task"."""
     config = Config(Kafka(brokers, (f"{group}-counts",)), Redis("redis://unused"))
-    latest = {m.key(): m.value() for m in scan(config.kafka, Cluster(config), [f"{group}-counts"])}
+    latest = {m.key(): m.value() for m in scan(Cluster(config), [f"{group}-counts"])}
     counts = {}
     for key, count in latest.items():
         experiment, arm, column, _ = key.decode().split()

@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -43,7 +44,12 @@ def redis_url(tmp_path_factory):
 
 
 @pytest.fixture
-def rig(tmp_path, brokers, redis_url):
-    rig = Rig(tmp_path, brokers, redis_url)
-    yield rig
-    rig.close()
+def own():
+    """Starts a server or rig of the test's own, and ends it afterwards."""
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def rig(own, tmp_path, brokers, redis_url):
+    return own(Rig(tmp_path, brokers, redis_url))

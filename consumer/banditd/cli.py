@@ -101,6 +101,14 @@ def delete(
     delete(_load(config), experiment, lambda: yes or typer.prompt(question) == experiment)
 
 
+@app.command()
+def skip_lost(config: ConfigFile) -> None:
+    """Go on past records that Kafka no longer has."""
+    from banditd.commands.skip import skip_lost
+
+    skip_lost(_load(config))
+
+
 def _load(path: Path) -> "Config":
     from banditd.settings import load_config
 

@@ -16,6 +16,8 @@ from banditd_schemas.limits import MAX_FILE_BYTES
 T = TypeVar("T")
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+# tomllib's time and memory grow as the square of a key's depth.
+_DEEP_KEY = re.compile(r"^[\[\t ]*+(?:[\w\"' -]++\.){32}", re.MULTILINE)
 
 
 def load_config(path: Path) -> Config:
@@ -32,7 +34,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UserError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        if _DEEP_KEY.search(text):
+            raise UserError(f"{path} has a key that is too deep: it has over 32 parts")
+        return tomllib.loads(text)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -1,9 +1,10 @@
 """`banditd-sim replay`: a log of past traffic, sent to Kafka."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from xxhash import xxh3_64
 
@@ -15,6 +16,8 @@ from banditd_schemas.experiment import folded
 from banditd_sim.compare import progress_bar
 from banditd_sim.sender import Sender
 from banditd_sim.sheets import open_text, read_rows
+
+T = TypeVar("T")
 
 _USUAL_HEADINGS = {
     "type": ["type", "event"],
@@ -32,30 +35,30 @@ def replay(
     path: Path, config: Config, experiment: str | None, columns: dict[str, str | None]
 ) -> None:
     sender = Sender(config)
+    # A first pass finds any bad row, so that a file is sent whole or not at all.
     if path.suffix.lower() in (".csv", ".tsv"):
         events = partial(read_events, path, config, experiment, columns)
-        # A first pass finds any bad row, so that a file is sent whole or not at all.
         kinds = Counter(type(event) for event in events())
-        with progress_bar("events", kinds.total()) as advance:
-            for sent, event in enumerate(events(), 1):
-                sender.send(event)
-                if sent % 1000 == 0:
-                    advance(1000)
+        _send_all(sender.send, events(), kinds.total())
         summary = f"{kinds[Impression]:,} impressions and {kinds[Conversion]:,} conversions"
+    elif experiment or any(columns.values()):
+        raise UserError(
+            "options are for CSV; JSON Lines are sent as they are, and read by [events]"
+        )
     else:
-        if experiment or any(columns.values()):
-            raise UserError(
-                "options are for CSV; JSON Lines are sent as they are, and read by [events]"
-            )
         total = sum(1 for _ in _lines(path))
-        with progress_bar("events", total) as advance:
-            for sent, line in enumerate(_lines(path), 1):
-                sender.send_raw(line)
-                if sent % 1000 == 0:
-                    advance(1000)
+        _send_all(sender.send_raw, _lines(path), total)
         summary = f"{total:,} records"
     sender.finish()
     print(f"sent {summary}")
+
+
+def _send_all(send: Callable[[T], None], items: Iterator[T], total: int) -> None:
+    with progress_bar("events", total) as advance:
+        for sent, item in enumerate(items, 1):
+            send(item)
+            if sent % 1000 == 0:
+                advance(1000)
 
 
 def read_events(

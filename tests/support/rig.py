@@ -6,22 +6,29 @@ import secrets
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
 
 import msgspec
 import redis
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
+from prometheus_client.parser import text_string_to_metric_families
 
 from banditd.clock import now_ms
 from banditd.commands.status import read_status
+from banditd.core.catalog import Catalog
 from banditd.errors import Unavailable
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.scan import scan
+from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store
 from banditd.store.progress import read_clocks
 from banditd_schemas.config import Config
 from banditd_sim.services.kafka_server import create_topics
 from banditd_sim.services.replica import Replica
+from tests.support import saboteur
 from tests.support.model import Tally, conversion, impression, observed
 
 
@@ -37,6 +44,11 @@ def eventually(check, seconds=45):
             if time.monotonic() > deadline:
                 raise
         time.sleep(0.1)
+
+
+def wait_for(futures):
+    for future in futures.values():
+        future.result()
 
 
 def run_command(module, *arguments, **options):
@@ -96,19 +108,46 @@ class Rig:
         path.write_bytes(msgspec.toml.encode(self.settings))
         return path
 
-    def start(self, count=1):
+    def start(self, count=1, sabotage=None):
         started = [Replica(self.folder, self.settings) for _ in range(count)]
         for replica in started:
+            if sabotage:
+                replica.command[1:3] = [saboteur.__file__, sabotage]
             replica.start(wait=False)
             self.replicas.append(replica)
         for replica in started:
             replica.wait_until_ready()
         return started[0]
 
-    def close(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
         for replica in self.replicas:
             replica.kill()
-            print(replica.log.read_text())
+            print(replica.log.read_text(), end="", file=sys.stderr)
+
+    @contextmanager
+    def under_load(self, experiments=("checkout",), **options):
+        """Tallied traffic flows until the block ends."""
+        done = Event()
+
+        def flow():
+            while not done.wait(0.05):
+                self.send_tallied(traffic(200, experiments), **options)
+
+        with ThreadPoolExecutor(1) as thread:
+            flowing = thread.submit(flow)
+            try:
+                yield
+            finally:
+                done.set()
+                flowing.result()
+
+    def counts_on(self, seconds=45):
+        """Waits until more has been counted."""
+        before = eventually(self.status).events.impression
+        eventually(lambda: self.status().events.impression > before, seconds)
 
     def command(self, *arguments, **options):
         return run_command("banditd", *arguments, "--config", self.file, **options)
@@ -125,6 +164,9 @@ class Rig:
         self.tally.add(events)
         self.send(events, **options)
 
+    def catalog(self):
+        return read_catalog(Store(self.config), Catalog())
+
     def status(self):
         return read_status(Store(self.config))
 
@@ -138,13 +180,29 @@ class Rig:
 
     def assert_exact(self, seconds=45):
         assert observed(self.settled(seconds)) == self.tally.result()
+        assert "Traceback" not in self.logs()
 
     def allocation(self, name="checkout"):
         store = Store(self.config)
         return json.loads(store.one("GET", store.allocation_key(name)) or "{}")
 
     def read_topic(self, topic):
-        return list(scan(self.config.kafka, Cluster(self.config), [topic]))
+        return list(scan(Cluster(self.config), [topic]))
+
+    def latest_on_topic(self, name="checkout"):
+        records = self.read_topic(self.config.allocations_topic)
+        return json.loads({record.key(): record.value() for record in records}[name.encode()])
 
     def logs(self):
         return "".join(replica.log.read_text() for replica in self.replicas)
+
+    def says(self, words, seconds=45):
+        eventually(lambda: words in self.logs(), seconds)
+
+    def metric(self, name, replica=None):
+        """The sum of its series."""
+        text = (replica or self.replicas[-1]).get("/metrics").decode()
+        samples = (s for family in text_string_to_metric_families(text) for s in family.samples)
+        values = [sample.value for sample in samples if sample.name == f"banditd_{name}"]
+        assert values
+        return sum(values)

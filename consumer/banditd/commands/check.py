@@ -29,7 +29,7 @@ def check(config: Config, sample: int) -> None:
         # An equal share from each topic, or a busy one would crowd out the rest.
         messages = []
         for topic in topics if sample else []:
-            recent = list(scan(config.kafka, cluster, [topic], last=sample))
+            recent = list(scan(cluster, [topic], last=sample))
             messages += sorted(recent, key=lambda message: message.timestamp()[1])[-sample:]
         if sample:
             show_sample(config, catalog.live, messages)

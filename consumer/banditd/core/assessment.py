@@ -67,6 +67,8 @@ def _assess_alike(
 
     regret = estimate_regret(fitted, counts[..., IMPRESSIONS])
     figures = np.stack([regret.estimate, regret.lower, regret.upper, regret.even_split], axis=-1)
+    if not all(np.isfinite(each).all() for each in (preferred, losses, figures)):
+        raise FloatingPointError("a result is not a finite number")
     totals, means = [history.counts.sum(axis=0) for _, history in group], current.belief.mean
     for i, (entry, _) in enumerate(group):
         yield (

@@ -41,7 +41,9 @@ def posterior(experiment: Experiment, counts: Floats) -> Posterior:
         conversions, counts[..., REWARD], counts[..., SQUARES]
     )
     variance = rate.variance * (value.mean**2 + value.variance) + rate.mean**2 * value.variance
-    return Posterior(Normal(rate.mean * value.mean, variance), rates.baselines * value_baselines, understated)
+    return Posterior(
+        Normal(rate.mean * value.mean, variance), rates.baselines * value_baselines, understated
+    )
 
 
 def _conversion_value(

@@ -30,7 +30,7 @@ class Analysis:
         self._store = store
         self._compacting = compacting
         self._inputs: dict[str, object] = {}
-        self.findings: dict[str, Finding] = {}
+        self.findings: dict[str, Finding] = {}  # none for an experiment whose numbers are broken
 
     def update(self, entries: list[Entry], now_ms: int, read_to_ms: int | None = None) -> None:
         """`read_to_ms` is given while a backlog is being read."""
@@ -39,11 +39,27 @@ class Analysis:
             e.name: (marks[e.name], e.revision, read_to_ms) for e in entries
         }
         changed = [e for e in entries if inputs[e.name] != self._inputs.get(e.name)]
-        findings = {name: found for name, found in self.findings.items() if name in inputs}
+        findings = {n: f for n, f in self.findings.items() if inputs.get(n) == self._inputs[n]}
         size = max(1, _ARMS_PER_READ // max((len(entry.slots) for entry in changed), default=1))
         for start in range(0, len(changed), size):
-            findings |= self._examine(changed[start : start + size], now_ms, read_to_ms)
+            findings |= self._isolated(changed[start : start + size], now_ms, read_to_ms)
         self.findings, self._inputs = findings, inputs
+
+    def _isolated(
+        self, entries: list[Entry], now_ms: int, read_to_ms: int | None
+    ) -> dict[str, Finding]:
+        """Experiments are examined together, and apart only to find the one that fails."""
+        try:
+            return self._examine(entries, now_ms, read_to_ms)
+        except (ArithmeticError, ValueError, IndexError) as error:
+            if len(entries) == 1:
+                log.error(
+                    "%r keeps its weights: its counts are unusable: %s", entries[0].name, error
+                )
+                return {}
+        halves = entries[: len(entries) // 2], entries[len(entries) // 2 :]
+        first, second = (self._isolated(half, now_ms, read_to_ms) for half in halves)
+        return first | second
 
     def _examine(
         self, entries: list[Entry], now_ms: int, read_to_ms: int | None

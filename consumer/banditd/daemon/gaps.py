@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from banditd.errors import Unavailable
 from banditd.kafka.cluster import Cluster, locate
+from banditd.kafka.scan import landings
 from banditd.store.progress import Checkpoint, Checkpoints
 
 
@@ -11,7 +12,7 @@ from banditd.store.progress import Checkpoint, Checkpoints
 class Resumption:
     start: Checkpoint
     gap: str | None = None  # what stands between the stored checkpoint and `start`
-    partial: bool = False  # never read before, and no longer whole
+    fresh: bool = False  # some shard has counted none of the partition
 
 
 def plan_resumptions(
@@ -24,6 +25,7 @@ def plan_resumptions(
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
     if not starts.keys() & ends.keys():
         raise Unavailable("none of this replica's partitions has a leader")
+    ends |= _truncations(cluster, partitions, shards)
     return {
         partition: _plan(
             [shard.get(partition) for shard in shards],
@@ -34,20 +36,32 @@ def plan_resumptions(
     }
 
 
+def _truncations(
+    cluster: Cluster, partitions: list[str], shards: list[Checkpoints]
+) -> dict[str, int]:
+    """Where the log that we read ends, if a new leader lacked its tail and wrote another."""
+    doubtful = {}
+    for partition, epoch in cluster.leader_epochs(partitions).items():
+        highest = max((shard[partition] for shard in shards if partition in shard), default=None)
+        if highest and 0 <= highest.leader_epoch < epoch:
+            doubtful[partition] = highest.offset, highest.leader_epoch
+    return {p: end for p, end in landings(cluster, doubtful).items() if end < doubtful[p][0]}
+
+
 def _plan(shards: list[Checkpoint | None], first: Checkpoint, end: int) -> Resumption:
     stored = sorted(filter(None, shards))
     if not stored:
-        return Resumption(first, partial=first.offset > 0)
+        return Resumption(first, fresh=True)
     lowest, highest = stored[0], stored[-1]
     if first.topic_id and any(each.topic_id not in ("", first.topic_id) for each in stored):
-        return Resumption(
-            first, f"the topic was recreated; the old one was read to {lowest.offset}"
-        )
+        cause = f"the topic was recreated, and the old one had been read to offset {lowest.offset}"
+        return Resumption(first, cause)
     if highest.offset > end:
-        return Resumption(first, f"the log ends at {end}, but was read to {highest.offset}")
+        cause = f"Kafka lost offsets {end} to {highest.offset - 1} after they were counted"
+        return Resumption(first._replace(offset=end), cause)
     if lowest.offset < first.offset:
         lost = f"offsets {lowest.offset} to {first.offset - 1}"
         return Resumption(first, f"retention removed {lost} before they were read")
     if None in shards:
-        return Resumption(first, partial=first.offset > 0)
+        return Resumption(first, fresh=True)
     return Resumption(lowest._replace(topic_id=first.topic_id))

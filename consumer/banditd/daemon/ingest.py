@@ -28,7 +28,6 @@ from banditd.store.progress import read_checkpoints, read_clocks, register_parti
 
 log = logging.getLogger(__name__)
 
-_BATCH_RECORDS = 10_000
 _TICK_S = 0.5
 _RETRY_S = 1
 
@@ -66,7 +65,7 @@ class Ingest:
         try:
             if not self._source.placed and time.monotonic() >= self._next_try_s:
                 self._resume()
-            if messages := self._source.poll(_BATCH_RECORDS):
+            if messages := self._source.poll():
                 self._count(messages)
             if self._source.placed and time.monotonic() >= self._next_tick_s:
                 self._tick()
@@ -149,14 +148,18 @@ class Ingest:
         self._next_tick_s = 0
 
     def _announce(self, partition: str, plan: Resumption) -> None:
+        if plan.fresh and self._vitals.offsets.get(partition):
+            log.warning("Redis has lost the counts of %s: rebuilding them from Kafka", partition)
         if plan.gap:
             text = f"{partition} is halted: {plan.gap}. To go on, run `banditd skip-lost`."
-        elif plan.partial:
+        elif plan.fresh and plan.start.offset:
             text = (
                 f"{partition} was first read from offset {plan.start.offset}: retention had removed"
                 " the records before it, so counts rebuilt from Kafka are partial."
             )
         else:
+            if plan.fresh:
+                log.info("%s is read from its start; retention has removed nothing", partition)
             return
         log.warning("%s", text)
         set_notice(self._services.store, partition, text)

@@ -47,7 +47,7 @@ def recover(
         cluster.partitions([config.allocations_topic])
     except Unavailable:
         return known, {}
-    latest = {m.key(): m for m in scan(config.kafka, cluster, [config.allocations_topic])}
+    latest = {m.key(): m for m in scan(cluster, [config.allocations_topic])}
     entries, allocations = {}, {}
     for message in latest.values():
         try:

@@ -21,7 +21,12 @@ def build_status(
         for entry in entries
         if entry.name in findings
     }
-    return Status(experiments, *read_outcomes(store), read_notices(store))
+    broken = [
+        f"{entry.name} keeps its last weights: its counts are unusable (the log says why)."
+        for entry in entries
+        if entry.name not in findings
+    ]
+    return Status(experiments, *read_outcomes(store), read_notices(store) + broken)
 
 
 def _experiment(entry: Entry, found: Assessment, allocation: Allocation | None) -> ExperimentStatus:

@@ -33,6 +33,7 @@ def locate(partition: str, offset: int = -1001, leader_epoch: int = -1) -> Topic
 
 class Cluster:
     def __init__(self, config: Config) -> None:
+        self.kafka = config.kafka
         self._config = config
         self._last_error: KafkaError | None = None
         self._has_controller = True
@@ -52,11 +53,15 @@ class Cluster:
 
     def starts(self, partitions: list[str]) -> dict[str, int]:
         """Partitions without a leader are left out, here and in `ends`."""
-        return self._offsets(partitions, OffsetSpec.earliest())
+        return {p: at.offset for p, at in self._offsets(partitions, OffsetSpec.earliest()).items()}
 
     def ends(self, partitions: list[str]) -> dict[str, int]:
         """Past any open transaction too, since that hides records which are already written."""
-        return self._offsets(partitions, OffsetSpec.latest())
+        return {p: at.offset for p, at in self._offsets(partitions, OffsetSpec.latest()).items()}
+
+    def leader_epochs(self, partitions: list[str]) -> dict[str, int]:
+        ends = self._offsets(partitions, OffsetSpec.latest())
+        return {partition: end.leader_epoch or 0 for partition, end in ends.items()}
 
     def topic_ids(self, topics: list[str]) -> dict[str, str]:
         """A recreated topic has a new id. Brokers that do not tell give an empty one."""
@@ -71,8 +76,8 @@ class Cluster:
 
     def prepare(self) -> None:
         """Checks that the event topics exist, and notes what this cluster can be asked."""
-        self.partitions(self._config.kafka.topic_list)
-        metadata = self._metadata(self._config.kafka.topic_list[0])
+        self.partitions(self.kafka.topic_list)
+        metadata = self._metadata(self.kafka.topic_list[0])
         self._has_controller = metadata.controller_id in metadata.brokers
 
     def create_outputs(self) -> None:
@@ -89,7 +94,7 @@ class Cluster:
 
     @property
     def _brokers(self) -> str:
-        return self._config.kafka.brokers
+        return self.kafka.brokers
 
     def _metadata(self, topic: str) -> Any:
         try:
@@ -97,7 +102,7 @@ class Cluster:
         except KafkaException as error:
             raise self._unavailable(error) from None
 
-    def _offsets(self, partitions: list[str], spec: Any) -> dict[str, int]:
+    def _offsets(self, partitions: list[str], spec: Any) -> dict[str, Any]:
         if not partitions:
             return {}
         futures = self._admin.list_offsets(
@@ -106,7 +111,7 @@ class Cluster:
             request_timeout=_TIMEOUT_S,
         )
         return {
-            partition_name(place.topic, place.partition): future.result().offset
+            partition_name(place.topic, place.partition): future.result()
             for place, future in futures.items()
             if not future.exception() and future.result().offset >= 0
         }
@@ -117,6 +122,6 @@ class Cluster:
 
     def _unavailable(self, error: KafkaException) -> Unavailable:
         self._admin.poll(0)  # delivers the cause, such as a refused password
-        cause = describe(self._last_error or error, self._config.kafka)
+        cause = describe(self._last_error or error, self.kafka)
         self._last_error = None
         return Unavailable(f"cannot reach Kafka at {self._brokers}: {cause}")

@@ -1,4 +1,4 @@
-"""Reads a stretch of a topic outside the consumer group, leaving no trace."""
+"""Reads topics outside the consumer group, leaving no trace."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,15 +9,12 @@ from confluent_kafka import Consumer, KafkaError, Message
 from banditd.errors import Unavailable
 from banditd.kafka.clients import create, describe
 from banditd.kafka.cluster import Cluster, locate, partition_name
-from banditd.kafka.source import READING
-from banditd_schemas.config import Kafka
+from banditd.kafka.source import READING, Position
 
 _PATIENCE_S = 15
 
 
-def scan(
-    kafka: Kafka, cluster: Cluster, topics: list[str], last: int | None = None
-) -> Iterator[Message]:
+def scan(cluster: Cluster, topics: list[str], last: int | None = None) -> Iterator[Message]:
     """What the topics hold now: all of it, or the `last` offsets of each partition."""
     partitions = cluster.partitions(topics)
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
@@ -25,24 +22,41 @@ def scan(
         raise Unavailable(f"a partition of {topics} has no leader")
     if last:
         starts = {p: max(start, ends[p] - last) for p, start in starts.items()}
-    unread = {partition for partition in partitions if starts[partition] < ends[partition]}
+    unread = {p: (starts[p], -1) for p in partitions if starts[p] < ends[p]}
+    for partition, message in _read(cluster, unread):
+        if message.error() or message.offset() >= ends[partition]:
+            del unread[partition]
+        else:
+            yield message
+
+
+def landings(cluster: Cluster, positions: dict[str, Position]) -> dict[str, int]:
+    """Where reading from each position starts: lower, if a new leader has cut the log short."""
+    unread, offsets = dict(positions), {}
+    for partition, message in _read(cluster, unread):
+        offsets[partition] = message.offset()
+        del unread[partition]
+    return offsets
+
+
+def _read(cluster: Cluster, unread: dict[str, Position]) -> Iterator[tuple[str, Any]]:
+    """Records and end-of-log marks, until the caller has emptied `unread`."""
     if not unread:
         return
+    kafka = cluster.kafka
     required = READING | {
         "group.id": kafka.group,
         "enable.partition.eof": True,
         "auto.offset.reset": "earliest",
     }
     with closing(create(Consumer, kafka, {"fetch.wait.max.ms": 10}, required)) as consumer:
-        consumer.assign([locate(partition, starts[partition]) for partition in unread])
+        consumer.assign([locate(partition, *start) for partition, start in unread.items()])
         while unread:
             message: Any = consumer.poll(_PATIENCE_S)
             if message is None:
-                raise Unavailable(f"Kafka stopped answering while {topics} were read")
+                raise Unavailable(f"Kafka stopped answering while {next(iter(unread))} was read")
             partition, error = partition_name(message.topic(), message.partition()), message.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise Unavailable(f"cannot read {partition}: {describe(error, kafka)}")
-            if error or message.offset() >= ends[partition]:
-                unread.discard(partition)
-            else:
-                yield message
+            if partition in unread:
+                yield partition, message

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, Message
+from confluent_kafka import Consumer, KafkaException, Message
 
 from banditd.errors import UserError
 from banditd.kafka.clients import create, describe
@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 _DEFAULTS = {
     "fetch.queue.backoff.ms": 10,
     "fetch.wait.max.ms": 100,
-    # With the short poll, these bound memory however large the records are.
+    # With the size of a batch, these bound memory however large the records are.
     "queued.max.messages.kbytes": 16_384,
-    "fetch.max.bytes": 8 << 20,
+    "fetch.max.bytes": 512 << 10,  # before decompression; a larger batch still comes whole
     "topic.metadata.refresh.interval.ms": 5000,
 }
 _CLASSIC_DEFAULTS = {
@@ -32,8 +32,13 @@ READING = {
     "auto.offset.reset": "error",  # anything else skips or repeats records silently
     "enable.auto.commit": False,
     "isolation.level": "read_committed",
+    "message.max.bytes": 64 << 10,  # limits nothing that is read, but must be below the fetch size
 }
 _POLL_S = 0.05
+_FEWEST_RECORDS, _MOST_RECORDS, _BATCH_BYTES = 16, 10_000, 8 << 20
+# Where a paused partition waits. Never a logical offset such as the end: librdkafka would ask the
+# broker for it, and a late answer makes it jump there even after the partition has been placed.
+_HELD_AT = 0
 
 Position = tuple[int, int]  # the next offset, and the leader epoch before it
 
@@ -69,6 +74,7 @@ class Source:
         self._eager = classic and "cooperative" not in str(
             (defaults | kafka.client)["partition.assignment.strategy"]
         )
+        self._limit = _FEWEST_RECORDS
         self._reading: list[str] = []
         self.owned: set[str] = set()
         self.placed = False  # False from any surprise until the next `place`
@@ -76,8 +82,11 @@ class Source:
             kafka.topic_list, on_assign=self._on_assign, on_revoke=self._on_revoke
         )
 
-    def poll(self, limit: int) -> list[Message]:
-        messages: list[Any] = self._consumer.consume(limit, _POLL_S)
+    def poll(self) -> list[Message]:
+        messages: list[Any] = self._consumer.consume(self._limit, _POLL_S)
+        if sample := messages[::_FEWEST_RECORDS]:
+            fitting = _BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)
+            self._limit = max(_FEWEST_RECORDS, min(fitting, _MOST_RECORDS))
         for error in filter(None, map(Message.error, messages)):
             if error.fatal():
                 raise UserError(f"Kafka refused this consumer: {describe(error, self._kafka)}")
@@ -89,7 +98,7 @@ class Source:
         """Reads these partitions from here on, and holds the others that we own."""
         # Unlike a seek, a fresh assignment also revives a partition that stopped on an error.
         self._release([locate(partition) for partition in self.owned])
-        self._hold([locate(p, *starts.get(p, (OFFSET_END, -1))) for p in self.owned])
+        self._hold([locate(p, *starts.get(p, (_HELD_AT, -1))) for p in self.owned])
         self._reading = list(starts)
         self._consumer.resume([locate(partition) for partition in starts])
         self.placed = True
@@ -123,7 +132,7 @@ class Source:
     def _on_assign(self, _: Consumer, places: list[Any]) -> None:
         # Redis may be down, and an error here would assign them at the wrong offsets.
         for place in places:
-            place.offset = OFFSET_END
+            place.offset = _HELD_AT
         self._hold(places)
         self.owned |= {partition_name(place.topic, place.partition) for place in places}
         if places:

@@ -39,6 +39,8 @@ def read_ledgers(store: Store, entries: list[Entry]) -> list[bytes]:
 
 def to_rows(ledger: bytes) -> Rows:
     table = np.frombuffer(ledger, "<f8").reshape(-1, 1 + COLUMNS)
+    if not np.isfinite(table).all():
+        raise FloatingPointError("a stored count is not a finite number")
     cells = table[:, 0].astype(np.int64)
     return Rows(cells // ARMS, cells % ARMS, table[:, 1:])
 

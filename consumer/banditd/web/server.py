@@ -9,6 +9,7 @@ from typing import Any
 import uvicorn
 
 from banditd.errors import UserError
+from banditd.web.connection import LimitedConnection
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -24,6 +25,7 @@ def serving(app: Any, listeners: list[socket.socket]) -> Iterator[None]:
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=LimitedConnection,
         lifespan="off",
         ws="none",
         log_config=None,

@@ -1,0 +1,33 @@
+"""`banditd skip-lost`: accepts a loss in Kafka, so that halted partitions are read again."""
+
+from banditd.core.catalog import Catalog
+from banditd.daemon.gaps import Resumption, plan_resumptions
+from banditd.errors import UserError
+from banditd.kafka.cluster import Cluster
+from banditd.store.catalog import sync_catalog
+from banditd.store.connection import Store
+from banditd.store.ingest import Packer
+from banditd.store.progress import read_checkpoints, set_notice
+from banditd_schemas.config import Config
+
+
+def skip_lost(config: Config) -> None:
+    store, cluster = Store(config), Cluster(config)
+    cluster.prepare()
+    partitions = cluster.partitions(config.kafka.topic_list)
+    packer = Packer(store, sync_catalog(store, Catalog()))
+    skipped: dict[str, Resumption] = {}
+    # Shard by shard, since one may have counted what another has lost.
+    for shard, stored in enumerate(read_checkpoints(store)):
+        plans = plan_resumptions(cluster, partitions, [stored])
+        halted = {partition: plan for partition, plan in plans.items() if plan.gap}
+        moves = [(p, stored[p].encode(), plan.start.encode(), 0) for p, plan in halted.items()]
+        if moves and 0 in store.run(packer.commands(shard, None, moves, {}, 0)):
+            raise UserError("checkpoints or experiments changed meanwhile: run this again")
+        skipped |= halted
+    for partition, plan in sorted(skipped.items()):
+        text = f"{partition} went on from offset {plan.start.offset}: {plan.gap}."
+        set_notice(store, partition, text)
+        print(text)
+    if not skipped:
+        print("no partition is halted")

@@ -1,0 +1,32 @@
+"""A seeded mix of faults under load. Odd seeds use classic groups, and even ones KIP-848."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.chaos import faults
+from tests.chaos.stage import Stage
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--seeds", type=int, nargs="+", default=[1])
+parser.add_argument("--events", type=int, default=5_000_000)
+parser.add_argument("--rate", type=int, default=50_000, help="events per second")
+parser.add_argument("--without", choices=["offset-check", "deduplication"])
+options = parser.parse_args()
+
+clean = True
+for seed in options.seeds:
+    with tempfile.TemporaryDirectory() as folder, Stage() as stage:
+        sabotage = options.without and f"no-{options.without}"
+        report = stage.run(Path(folder), seed, faults.ALL, options.events, options.rate, sabotage)
+    print(
+        f"seed {seed}: {report.events:,} events, {len(report.faults)} faults; {report.lost:,} lost,"
+        f" {report.counted_twice:,} counted twice, {report.crashes} crashes;"
+        f" {len(report.bad_answers)} bad answers to edges in {report.edge_answers:,}",
+        *dict.fromkeys(report.bad_answers),
+        sep="\n",
+        flush=True,
+    )
+    clean &= report.clean
+sys.exit(not clean)

@@ -1,0 +1,124 @@
+"""Each fault does its harm, lets it last, and mends it. None waits for banditd to recover."""
+
+import json
+import time
+
+from confluent_kafka.admin import NewPartitions
+
+from tests.support.rig import eventually, traffic, wait_for
+from tests.support.topologies import aof_of, client, frozen, tear_aof
+
+
+def kill_a_replica(stage, rng):
+    replica = rng.choice(stage.rig.replicas)
+    replica.kill()
+    time.sleep(rng.uniform(0, 2))
+    stage.restart(replica)
+
+
+def roll_a_replica(stage, rng):
+    replica = rng.choice(stage.rig.replicas)
+    replica.stop()
+    stage.restart(replica)
+
+
+def freeze_a_replica(stage, rng):
+    with frozen(rng.choice(stage.rig.replicas)):
+        time.sleep(rng.uniform(4, 6))
+
+
+def stop_every_replica(stage, rng):
+    for replica in stage.rig.replicas:
+        replica.kill()
+    time.sleep(rng.uniform(1, 3))
+    for replica in stage.rig.replicas:
+        stage.restart(replica)
+
+
+def lose_replies(stage, rng):
+    for _ in range(10):
+        client(stage.redis.primary).client_kill_filter(_type="normal")
+        time.sleep(rng.uniform(0, 0.3))
+
+
+def freeze_redis(stage, rng):
+    with frozen(stage.redis.primary):
+        time.sleep(rng.uniform(5.5, 7))
+
+
+def tear_the_aof(stage, rng):
+    primary = stage.redis.primary
+    eventually(lambda: not client(primary).info("persistence")["aof_rewrite_in_progress"])
+    length = aof_of(primary).stat().st_size
+    time.sleep(rng.uniform(1, 2))
+    tear_aof(primary, (length + aof_of(primary).stat().st_size) // 2)
+    primary.start()
+    stage.redis.resync()
+
+
+def fail_over_to_a_stale_replica(stage, rng):
+    stage.redis.cut_off_replica()
+    time.sleep(rng.uniform(1, 2))
+    stage.redis.fail_over()
+
+
+def flush_scripts(stage, rng):
+    client(stage.redis.primary).script_flush()
+
+
+def fill_redis(stage, rng):
+    primary = client(stage.redis.primary)
+    primary.config_set("maxmemory", primary.info("memory")["used_memory"] // 2)
+    time.sleep(rng.uniform(1, 3))
+    primary.config_set("maxmemory", 0)
+
+
+def empty_redis(stage, rng):
+    stage.check()  # a rebuild would hide whatever has gone wrong so far
+    stage.edges.redis_was_emptied()
+    client(stage.redis.primary).flushall()
+
+
+def restart_the_broker(stage, rng):
+    stage.kafka.kill()
+    stage.kafka.start()
+    eventually(stage.partitions)
+
+
+def add_a_partition(stage, rng):
+    count = len(eventually(stage.partitions)) + 1
+    wait_for(stage.rig.admin.create_partitions([NewPartitions(stage.rig.topic, count)]))
+
+
+def abort_a_transaction(stage, rng):
+    producer = stage.rig.new_producer(**{"transactional.id": stage.rig.namespace})
+    producer.init_transactions()
+    producer.begin_transaction()
+    for event in traffic(1000, stage.experiments, rng):
+        producer.produce(stage.rig.topic, json.dumps(event))
+    producer.flush()
+    time.sleep(rng.uniform(0, 1))
+    producer.abort_transaction()
+
+
+def send_garbage(stage, rng):
+    stage.rig.send([None, b"\xff", b'{"type":'] * rng.randrange(1, 5000))
+
+
+ALL = [
+    kill_a_replica,
+    roll_a_replica,
+    freeze_a_replica,
+    stop_every_replica,
+    lose_replies,
+    freeze_redis,
+    tear_the_aof,
+    fail_over_to_a_stale_replica,
+    flush_scripts,
+    fill_redis,
+    empty_redis,
+    restart_the_broker,
+    add_a_partition,
+    abort_a_transaction,
+    send_garbage,
+]

@@ -1,0 +1,155 @@
+"""Redis stalls, forgets, fills up and fails over."""
+
+import json
+import time
+
+import pytest
+from confluent_kafka import TopicPartition
+
+from banditd_sim.services.process import free_port
+from banditd_sim.services.redis_server import RedisServer
+from examples.edges.http_reader import HttpReader
+from examples.edges.redis_reader import RedisReader
+from tests.support.rig import Rig, eventually, traffic, wait_for
+from tests.support.topologies import DURABLE, Sentinels, aof_of, client, frozen, tear_aof
+
+
+@pytest.fixture
+def server(own, tmp_path):
+    return own(RedisServer(tmp_path, *DURABLE))
+
+
+@pytest.fixture
+def rig(own, tmp_path, brokers, server):
+    return own(Rig(tmp_path, brokers, server.url))
+
+
+def test_a_call_that_runs_after_its_caller_gave_up_is_counted_once(rig, server):
+    rig.start()
+    with rig.under_load():
+        rig.counts_on()
+        with frozen(server):
+            rig.says("counting waits")
+        rig.counts_on()
+    rig.assert_exact()
+
+
+def test_what_a_torn_aof_lost_is_counted_again(rig, server):
+    rig.start(2)
+    with rig.under_load():
+        rig.counts_on()
+        length = aof_of(server).stat().st_size
+        eventually(lambda: aof_of(server).stat().st_size > length + 100_000)
+        tear_aof(server, length + 1000)
+        server.start()
+        rig.counts_on()
+    rig.assert_exact()
+
+
+def test_what_a_stale_replica_missed_is_counted_again(own, tmp_path, rig):
+    sentinels = own(Sentinels(tmp_path))
+    rig.settings["redis"] = sentinels.settings
+    rig.start(2)
+    with rig.under_load():
+        rig.counts_on()
+        sentinels.cut_off_replica()
+        rig.settled()
+        version = rig.allocation()["version"]
+        sentinels.fail_over()
+        rig.counts_on()
+    rig.assert_exact()
+    eventually(lambda: rig.allocation()["version"] >= version)
+
+
+def test_a_lost_script_cache_is_no_event(rig):
+    rig.start()
+    with rig.under_load():
+        for _ in range(3):
+            rig.counts_on()
+            rig.redis.script_flush()
+    rig.assert_exact()
+    assert "WARNING" not in rig.logs()
+
+
+@pytest.mark.parametrize(
+    "protocol",
+    [{"session.timeout.ms": 3000}, {"group.protocol": "consumer"}],
+    ids=["classic", "848"],
+)
+def test_an_outage_longer_than_the_poll_interval_and_across_a_rebalance(rig, server, protocol):
+    rig.settings["kafka"]["client"] = protocol | {"max.poll.interval.ms": 3000}
+    rig.start(2)
+    leaver, stayer = rig.replicas
+    readers = [
+        RedisReader(server.url, "checkout", rig.namespace),
+        HttpReader(stayer.url, "checkout"),
+    ]
+    with rig.under_load():
+        rig.counts_on()
+        eventually(lambda: all(reader.refresh() for reader in readers))
+        with frozen(server):  # calls hang, which is harder on a consumer than a refusal
+            time.sleep(6)
+        server.stop()
+        leaver.stop()
+        time.sleep(4)
+        assert json.loads(stayer.get("/readyz")) == {"ready": True, "counting": False}
+        assert json.loads(stayer.get("/v1/allocations/checkout"))["weights"]
+        assert all(reader.refresh()["weights"] for reader in readers)
+        server.start()
+        rig.counts_on()
+    rig.assert_exact()
+    stayer.stop()
+    assert readers[1].refresh()["weights"]
+
+
+def test_a_full_redis_holds_events_back_until_there_is_room(rig):
+    rig.start()
+    rig.redis.config_set("maxmemory", rig.redis.info()["used_memory"] + 1_000_000)
+    rig.send_tallied(traffic(80_000))
+    rig.says("is full")
+    assert rig.status().events.impression < 80_000
+    assert rig.command("conclude", "checkout", "B").stdout.endswith("published\n")
+    assert rig.metric("consumer_lag") > 0
+    rig.redis.config_set("maxmemory", 0)
+    rig.assert_exact()
+
+
+@pytest.mark.parametrize("while_down", [False, True])
+def test_an_emptied_redis_is_rebuilt_while_the_last_allocation_stands(rig, while_down):
+    rig.settings["experiments"]["done"] = {"arms": ["A", "B", "C"]}
+    replica = rig.start()
+    rig.command("conclude", "done", "C")
+    rig.send_tallied(traffic(30_000, ("checkout", "done")))
+    rig.assert_exact()
+    before = eventually(lambda: rig.latest_on_topic() == rig.allocation() and rig.allocation())
+    if while_down:
+        replica.kill()
+    replica.log.write_text("")
+    rig.redis.flushall()
+    if while_down:
+        replica.start()
+    rig.says("rebuilding")
+    rig.says("retention has removed nothing")
+    rig.assert_exact()
+    assert eventually(rig.allocation)["version"] >= before["version"]
+    assert rig.allocation()["weights"] == pytest.approx(before["weights"], abs=0.02)
+    assert rig.allocation("done")["weights"]["C"] == 1
+
+
+def test_a_rebuild_says_when_retention_made_it_partial(rig):
+    replica = rig.start()
+    rig.send(traffic(100), partition=0)
+    rig.settled()
+    wait_for(rig.admin.delete_records([TopicPartition(rig.topic, 0, 50)]))
+    rig.redis.flushall()
+    (notice,) = eventually(lambda: replica.status().notices)
+    assert "from offset 50" in notice
+    assert "partial" in notice
+
+
+def test_an_evicting_policy_is_refused_with_the_fix(rig, server):
+    client(server).config_set("maxmemory-policy", "allkeys-lru")
+    rig.settings["http"] = {"port": free_port()}
+    done = rig.command("run")
+    assert done.returncode == 1
+    assert "set it to noeviction" in done.stderr
