@@ -22,7 +22,7 @@ constraints: .venv/dev
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
 
 bench: .venv/dev
-	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks $(PARTS)
 
 chaos: .venv/dev
 	$(BIN)/python -m tests.chaos --seeds $(or $(SEEDS),1 2 3 4 5)

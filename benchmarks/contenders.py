@@ -1,12 +1,16 @@
 """Programs that read a workload. Each is a context that says how far it is, and what it counted."""
 
 import secrets
+import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+import redis
 
 from banditd.commands.status import read_status
 from banditd.kafka.cluster import Cluster
@@ -17,9 +21,14 @@ from banditd.store.progress import read_checkpoints
 from banditd_schemas.config import Config, Kafka, Redis
 from banditd_sim.services.kafka_server import KAFKA_VERSION, create_topics, java, maven
 from banditd_sim.services.process import Process
+from banditd_sim.services.programs import cached
 from banditd_sim.services.redis_server import RedisServer
 from banditd_sim.services.replica import Replica
-from benchmarks.workload import MEMORY_MS, WINDOW_MS
+from benchmarks.formats import reading
+from benchmarks.workload import MEMORY_MS, PARTITIONS, WINDOW_MS
+
+_PEERS = Path(__file__).with_name("peers")
+_QUIX = "quixstreams==3.28.1"
 
 
 @dataclass
@@ -44,7 +53,8 @@ def settings_for(workload, brokers, redis_url):
 def banditd(folder, brokers, workload):
     with (
         RedisServer(folder) as server,
-        Replica(folder, settings_for(workload, brokers, server.url)) as replica,
+        reading(workload.encode, settings_for(workload, brokers, server.url)) as settings,
+        Replica(folder, settings) as replica,
     ):
         store = Store(load_config(replica.config))
 
@@ -63,7 +73,7 @@ def banditd(folder, brokers, workload):
 
 @contextmanager
 def bare(folder, brokers, workload):
-    command = [sys.executable, "-m", "benchmarks.peers.bare"]
+    command = [sys.executable, _PEERS / "bare.py"]
     with _peer(folder, command, brokers, workload, f"p{secrets.token_hex(4)}") as peer:
         yield Running({"program": peer}, lambda: _last_read(peer), None)
 
@@ -76,24 +86,67 @@ def kafka_streams(store, folder, brokers, workload):
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
     more = folder / group, WINDOW_MS, MEMORY_MS, store, workload.keyed
     with _peer(folder, [*jvm, quiet, "Peer"], brokers, workload, group, *more) as peer:
-        yield Running({"program": peer}, lambda: _last_read(peer), lambda: _emitted(brokers, group))
+
+        def counts():
+            latest = {m.key(): int(m.value()) for m in _output(brokers, group)}
+            return _summed(latest)
+
+        yield Running({"program": peer}, lambda: _last_read(peer), counts)
+
+
+@contextmanager
+def quix_streams(folder, brokers, workload):
+    group = f"p{secrets.token_hex(4)}"
+    create_topics(brokers, {f"{group}-counts": PARTITIONS})
+    command = [cached("quix", _install_quix) / "bin/python", _PEERS / "quix.py"]
+    with _peer(
+        folder, command, brokers, workload, group, folder / group, WINDOW_MS, MEMORY_MS
+    ) as peer:
+
+        def counts():
+            return _summed(Counter(m.value() for m in _output(brokers, group)))
+
+        yield Running({"program": peer}, lambda: _last_read(peer), counts)
+
+
+@contextmanager
+def usual_script(folder, brokers, workload):
+    command, group = [sys.executable, _PEERS / "script.py"], f"p{secrets.token_hex(4)}"
+    with (
+        RedisServer(folder) as server,
+        _peer(folder, command, brokers, workload, group, server.url, WINDOW_MS, MEMORY_MS) as peer,
+    ):
+
+        def counts():
+            return _summed(redis.Redis.from_url(server.url).hgetall("counts"))
+
+        yield Running({"program": peer, "redis": server}, lambda: _last_read(peer), counts)
+
+
+def _install_quix(folder):
+    """Apart from ours, as it needs an older confluent-kafka."""
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", _QUIX], check=True)
 
 
 @cache
 def _streams_classpath():
-    project = Path(__file__).with_name("peers") / "streams"
+    project = _PEERS / "streams"
     goals = "compile", "dependency:copy-dependencies"
     maven(project / "pom.xml", *goals, f"-Dkafka.version={KAFKA_VERSION}")
     return f"{project}/target/classes:{project}/target/dependency/*"
 
 
-def _emitted(brokers, group):
-    """Sums a topic of running counts, keyed "experiment arm column task"."""
+def _output(brokers, group):
     config = Config(Kafka(brokers, (f"{group}-counts",)), Redis("redis://unused"))
-    latest = {m.key(): m.value() for m in scan(Cluster(config), [f"{group}-counts"])}
+    return scan(Cluster(config), [f"{group}-counts"])
+
+
+def _summed(parts):
+    """`parts` are counts under keys that start "experiment arm column"."""
     counts = {}
-    for key, count in latest.items():
-        experiment, arm, column, _ = key.decode().split()
+    for key, count in parts.items():
+        experiment, arm, column, *_ = key.decode().split()
         counts.setdefault((experiment, arm), [0, 0])[int(column)] += int(count)
     return counts
 

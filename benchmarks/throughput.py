@@ -1,95 +1,117 @@
-"""Events per second on real Kafka, contenders taking turns."""
+"""Events per second from a backlog on real Kafka, contenders taking turns."""
 
-import argparse
 import statistics
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from banditd.tables import console, table
-from banditd_sim.services.kafka_server import KafkaServer
-from benchmarks import contenders
+from benchmarks import contenders, formats
+from benchmarks.contenders import banditd, kafka_streams
 from benchmarks.workload import Workload
+from tests.support.rig import peak_bytes
 
 # Start-up, JIT warm-up and the ragged end are left out for all alike.
 TIMED_FROM, TIMED_TO = 0.3, 0.95
 
 
+def peers(kafka, options):
+    keyed = Workload("keyed", options.records)
+    unkeyed = replace(keyed, topic="unkeyed", keyed=False)
+    entries = {
+        "banditd": (banditd, keyed),
+        "Kafka Streams, RocksDB": (partial(kafka_streams, "rocksdb"), keyed),
+        "Kafka Streams, in memory": (partial(kafka_streams, "memory"), keyed),
+        "banditd, unkeyed": (banditd, unkeyed),
+        "Kafka Streams, RocksDB, unkeyed": (partial(kafka_streams, "rocksdb"), unkeyed),
+        "Kafka Streams, in memory, unkeyed": (partial(kafka_streams, "memory"), unkeyed),
+        "Quix Streams": (contenders.quix_streams, keyed),
+        "the usual script": (contenders.usual_script, keyed),
+        "bare consume": (contenders.bare, keyed),
+    }
+    compare(kafka, entries, options.rounds)
+
+
+def shapes(kafka, options):
+    usual = Workload("usual", options.records)
+    changes = {
+        "one experiment, native JSON": {},
+        "1,000 experiments of 10 arms": {"experiments": 1000, "arms": 10},
+        "ten times the units in the window": {"windows": 1},
+        "a tenth of the records": {"records": options.records // 10},
+        "Segment JSON": {"encode": formats.segment},
+        "Avro": {"encode": formats.avro},
+    }
+    entries = {
+        label: (banditd, replace(usual, topic=f"shape{i}", **change))
+        for i, (label, change) in enumerate(changes.items())
+    }
+    compare(kafka, entries, options.rounds)
+
+
+def compare(kafka, entries, rounds):
+    """`entries` maps a label to a contender and its workload. The first is the yardstick."""
+    expected, results = {}, {label: [] for label in entries}
+    for workload in dict.fromkeys(workload for _, workload in entries.values()):
+        workload.send(kafka.brokers)
+        expected[workload] = workload.expected()
+    for _ in range(rounds):
+        for label, (contender, workload) in entries.items():
+            with tempfile.TemporaryDirectory() as folder:
+                result = measure(contender, Path(folder), kafka, workload, expected[workload])
+            results[label].append(result)
+            print(f"{label}: {result['rate']:,.0f} events/s", flush=True)
+    _show(results)
+
+
 def measure(contender, folder, kafka, workload, expected):
     """Events per second, and CPU seconds per million events by process."""
     with contender(folder, kafka.brokers, workload) as running:
-        processes = running.processes | {"broker": kafka}
+        processes, program = running.processes | {"broker": kafka}, running.processes["program"]
 
         def reach(share):
             while (done := running.progress()) < share * workload.records:
-                assert processes["program"].child.poll() is None, processes[
-                    "program"
-                ].log.read_text()
+                assert program.child.poll() is None, program.log.read_text()
                 time.sleep(0.05)
-            cpu = {
-                name: sum(psutil.Process(p.child.pid).cpu_times()[:2])
-                for name, p in processes.items()
-            }
-            return done, time.perf_counter(), cpu
+            return done, time.perf_counter(), {name: cpu_s(p) for name, p in processes.items()}
 
         (first, started, before), (last, ended, after) = reach(TIMED_FROM), reach(TIMED_TO)
         reach(1)
+        peak = peak_bytes(program)
         deadline = time.monotonic() + 60
         while running.counts and running.counts() != expected:
             assert time.monotonic() < deadline, f"{contender} did not reach the expected counts"
             time.sleep(0.5)
     cpu = {name: (after[name] - before[name]) / (last - first) * 1e6 for name in after}
-    return {"rate": (last - first) / (ended - started)} | cpu
+    return {"rate": (last - first) / (ended - started), "peak": peak} | cpu
 
 
-def compare(entries, rounds):
-    """`entries` maps a label to a contender and its workload. The first is the yardstick."""
-    results = {label: [] for label in entries}
-    with tempfile.TemporaryDirectory() as name, KafkaServer(Path(name)) as kafka:
-        expected = {}
-        for workload in dict.fromkeys(workload for _, workload in entries.values()):
-            workload.send(kafka.brokers)
-            expected[workload] = workload.expected()
-        for _ in range(rounds):
-            for label, (contender, workload) in entries.items():
-                result = measure(contender, Path(name), kafka, workload, expected[workload])
-                results[label].append(result)
-                print(f"{label}: {result['rate']:,.0f} events/s", flush=True)
+def cpu_s(process):
+    return sum(psutil.Process(process.child.pid).cpu_times()[:2])
+
+
+def _show(results):
     rows, yardstick = [], None
     for label, runs in results.items():
         median = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
         yardstick = yardstick or median["rate"]
         cpu = [median.get(key, 0) for key in ("program", "redis", "broker")]
         rates = [run["rate"] for run in runs]
-        spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
-        ratio = f"{yardstick / median['rate']:.2f}x"
+        spread, ratio = f"{min(rates):,.0f} to {max(rates):,.0f}", yardstick / median["rate"]
+        seconds = (f"{each:.2f}" for each in [*cpu, sum(cpu)])
         rows.append(
             [
                 label,
                 f"{median['rate']:,.0f}",
                 spread,
-                ratio,
-                *(f"{c:.2f}" for c in [*cpu, sum(cpu)]),
+                f"{ratio:.2f}x",
+                *seconds,
+                f"{median['peak'] / 1e6:,.0f}",
             ]
         )
     headings = ["", "events/s", "range", "first is", "CPU s/M: program", "Redis", "broker", "all"]
-    console().print(table(headings, rows))
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=5_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    workload = Workload("keyed", options.records)
-    entries = {
-        "banditd": (contenders.banditd, workload),
-        "bare consume": (contenders.bare, workload),
-    }
-    compare(entries, options.rounds)
-
-
-if __name__ == "__main__":
-    main()
+    console().print(table([*headings, "peak MB"], rows))

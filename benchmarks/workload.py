@@ -2,21 +2,18 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from confluent_kafka import Producer
 
 from banditd_sim.services.kafka_server import create_topics
+from benchmarks import formats
 
 PARTITIONS = 6
 WINDOW_MS = 300_000
 MEMORY_MS = 2 * WINDOW_MS + 5000  # how long banditd remembers a unit; the peers do the same
-
-NATIVE = (
-    b'{"type":"impression","experiment":"e%d","arm":"a%d","unit_id":"%s","timestamp":%d}',
-    b'{"type":"conversion","experiment":"e%d","unit_id":"%s","timestamp":%d}',
-)
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,7 @@ class Workload:
     arms: int = 3
     windows: float = 10  # the records span this many, so expiry is at work for most of them
     keyed: bool = True
+    encode: Callable = formats.native
 
     def events(self):
         """Columns in time order: 88% impressions, 10% conversions and 2% repeats of either."""
@@ -56,11 +54,6 @@ class Workload:
         columns = (each[firsts].tolist() for each in (experiment, arm, is_conversion))
         totals = Counter(zip(*columns, strict=True))
         return {(f"e{e}", f"a{a}"): [totals[e, a, False], totals[e, a, True]] for e, a, _ in totals}
-
-    def encode(self, is_conversion, experiment, arm, unit_id, time_ms):
-        if is_conversion:
-            return NATIVE[1] % (experiment, unit_id, time_ms)
-        return NATIVE[0] % (experiment, arm, unit_id, time_ms)
 
     def send(self, brokers):
         create_topics(brokers, {self.topic: PARTITIONS})

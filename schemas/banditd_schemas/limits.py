@@ -6,6 +6,7 @@ MAX_VALUE = 1e12
 MAX_TIME_MS = 1 << 43  # the year 2248: a time and an arm must fit in one double
 MAX_ARMS = 500  # retired ones included
 MAX_EXPERIMENTS = 10_000
+MAX_EXPERIMENTS_PER_GOAL = 1000  # one conversion must reach them all in one Lua call
 MAX_NAME_CHARACTERS = 128
 MAX_FILE_BYTES = 16 << 20
 MAX_REQUEST_BYTES = 64 << 10

@@ -2,12 +2,11 @@
 
 import json
 import random
-from pathlib import Path
 
 import pytest
 
 from tests.support.model import impression
-from tests.support.rig import eventually, traffic
+from tests.support.rig import eventually, peak_bytes, traffic
 
 
 def test_a_thousand_experiments_and_one_of_a_hundred_arms(rig):
@@ -49,5 +48,4 @@ def test_a_heavy_backlog_is_read_in_under_300_mb(rig, records, padding, compress
         rig.send_tallied([impression(i) | {"page": filler} for i in range(start, start + 100)])
     replica = rig.start()
     rig.assert_exact()
-    status = Path(f"/proc/{replica.child.pid}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) < 300_000
+    assert peak_bytes(replica) < 300e6

@@ -7,7 +7,9 @@ from urllib.parse import quote, urlsplit
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from banditd.errors import UserError
 from banditd_schemas import limits
+from tests.support.direct import Direct
 from tests.support.model import conversion, impression
 from tests.support.rig import eventually, run_command, traffic
 
@@ -60,6 +62,17 @@ def test_a_file_past_a_limit_is_refused(tmp_path, text, message):
     (line,) = done.stderr.splitlines()
     assert message in line
     assert line.isprintable()
+
+
+def test_a_goal_reaches_as_many_experiments_as_may_share_it(redis_url):
+    definition, most = {"arms": ["A", "B"], "goal": "sale"}, limits.MAX_EXPERIMENTS_PER_GOAL
+    direct = Direct(redis_url, {f"e{i}": definition for i in range(most)})
+    shown = [impression(i, experiment=f"e{i % most}") for i in range(4999)]
+    direct.feed([*shown[:2499], {"type": "sale", "unit_id": 7}, *shown[2499:]])
+    events = direct.status().events
+    assert (events.conversion, events.waiting) == (1, most - 1)
+    with pytest.raises(UserError, match="more than 1000 experiments would have the goal 'sale'"):
+        Direct(redis_url, {f"e{i}": definition for i in range(most + 1)})
 
 
 def test_awkward_names_stay_text_everywhere(rig):

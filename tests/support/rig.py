@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Event
 
 import msgspec
@@ -49,6 +50,11 @@ def eventually(check, seconds=45):
 def wait_for(futures):
     for future in futures.values():
         future.result()
+
+
+def peak_bytes(process):
+    status = Path(f"/proc/{process.child.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
 def run_command(module, *arguments, **options):

@@ -1,5 +1,7 @@
 """The experiments that every replica counts by, and the changes that may be made to them."""
 
+from collections import Counter
+
 import msgspec
 import xxhash
 from msgspec import Struct
@@ -8,7 +10,7 @@ from msgspec.structs import replace
 from banditd.errors import UserError
 from banditd_schemas.allocation import State
 from banditd_schemas.experiment import Experiment, folded
-from banditd_schemas.limits import MAX_ARMS, MAX_EXPERIMENTS
+from banditd_schemas.limits import MAX_ARMS, MAX_EXPERIMENTS, MAX_EXPERIMENTS_PER_GOAL
 
 _FIXED_KEYS = ("reward", "window_ms", "clock_skew_ms", "goal")
 _REMEMBERED_DEFINITIONS = 20
@@ -76,6 +78,13 @@ class Catalog(Struct, frozen=True):
         names = [folded(entry.name) for entry in catalog.live]
         if len(names) > MAX_EXPERIMENTS:
             raise UserError(f"there would be more than {MAX_EXPERIMENTS} experiments")
+        goals = Counter(folded(e.definition.goal) for e in catalog.live if e.definition.goal)
+        for goal, count in goals.items():
+            if count > MAX_EXPERIMENTS_PER_GOAL:
+                raise UserError(
+                    f"more than {MAX_EXPERIMENTS_PER_GOAL} experiments would have the goal {goal!r}:"
+                    " delete those that are over"
+                )
         if len(set(names)) < len(names):
             twin = next(name for name in entries if names.count(folded(name)) > 1)
             raise UserError(f"experiments.{twin}: differs from another only by case or spaces")

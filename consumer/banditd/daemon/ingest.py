@@ -5,6 +5,7 @@ Whatever goes wrong has one cure: stop, ask Redis where counting stands, and rea
 
 import logging
 import time
+from functools import partial
 from threading import Event
 
 from confluent_kafka import KafkaException, Message
@@ -53,8 +54,9 @@ class Ingest:
             while not stop.is_set():
                 self._step()
             if self._source.placed:
+                self._tick()
                 self._writer.drain()
-                self._commit(wait=True)
+                self._source.commit(self._vitals.offsets, wait=True)
         except (Superseded, Unavailable) as error:
             log.warning("the last batch is left for the next reader: %s", error)
         finally:
@@ -106,17 +108,19 @@ class Ingest:
         survey = self._services.surveyor.latest
         for partition, position in self._source.positions().items():
             self._positions[partition] = max(position, self._positions[partition])
-        self._writer.submit(self._planner.tick(self._positions, survey, self._cap_ms()))
-        self._writer.drain()
-        self._commit()
-        self._vitals.counting = True
-        self._vitals.offsets = {p: offset for p, (offset, _) in self._positions.items()}
+        offsets = {partition: offset for partition, (offset, _) in self._positions.items()}
+        calls = self._planner.tick(self._positions, survey, self._cap_ms())
+        self._writer.submit(calls, then=partial(self._counted, offsets))
         recreated = any(
             survey.topic_ids[locate(partition).topic] != topic_id
             for partition, topic_id in self._planner.topic_ids.items()
         )
         if recreated or survey.partitions != self._partitions or self._held_can_go_on():
             self._source.stop_reading()
+
+    def _counted(self, offsets: dict[str, int]) -> None:
+        self._vitals.counting, self._vitals.offsets = True, offsets
+        self._source.commit(offsets)
 
     def _held_can_go_on(self) -> bool:
         held = self._source.owned - self._positions.keys()
@@ -142,6 +146,7 @@ class Ingest:
         topic_ids = {partition: start.topic_id for partition, start in starts.items()}
         self._vitals.halted = len(self._plans) - len(starts)
         self._positions = {p: (start.offset, start.leader_epoch) for p, start in starts.items()}
+        self._vitals.offsets = {partition: start.offset for partition, start in starts.items()}
         self._reader = Reader(services.config.events, services.fields, self._catalog.live)
         self._planner = Planner(Packer(store, self._catalog), shards, topic_ids, self._clocks)
         self._source.place(self._positions)
@@ -163,10 +168,6 @@ class Ingest:
             return
         log.warning("%s", text)
         set_notice(self._services.store, partition, text)
-
-    def _commit(self, *, wait: bool = False) -> None:
-        offsets = {p: checkpoint.offset for p, checkpoint in self._planner.shards[0].items()}
-        self._source.commit(offsets, wait=wait)
 
     def _cap_ms(self) -> int:
         return self._clocks.expiry_cap_ms(max(self._catalog.memories_ms, default=0), now_ms())

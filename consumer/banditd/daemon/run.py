@@ -1,5 +1,6 @@
 """One replica: ingest on the main thread; refresh, survey and HTTP beside it."""
 
+import gc
 import logging
 import signal
 import sys
@@ -35,6 +36,7 @@ def run(config: Config) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     sys.setswitchinterval(0.001)  # Redis and edges wait whenever their threads wait for the GIL
+    gc.set_threshold(100_000)  # above a batch, whose objects are then gone before it looks
     http = config.http
     listeners = [listen(http.host, http.port)]
     if http.edge_port:
@@ -45,7 +47,8 @@ def run(config: Config) -> None:
     app = App(config, refresh.step(), services.vitals, lambda: services.surveyor.latest.ends)
 
     def refresh_view() -> None:
-        app.view = refresh.step()
+        with services.vitals.refresh_seconds.time():
+            app.view = refresh.step()
 
     with serving(app, listeners), ThreadPoolExecutor(2) as threads:
         loops = [

@@ -18,6 +18,11 @@ class Vitals:
             buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
             registry=self.registry,
         )
+        self.refresh_seconds = prometheus.Summary(
+            "banditd_refresh_seconds",
+            "Time to read changed counts, assess them and publish",
+            registry=self.registry,
+        )
         self.unwritten: Counter[str] = Counter()  # failed writes, by topic
         self.offsets: dict[str, int] = {}  # of the partitions that it owns
         self.halted = 0

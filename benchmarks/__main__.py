@@ -1,0 +1,69 @@
+"""The speed and memory figures of docs/figures.md. Run nothing else meanwhile."""
+
+import argparse
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from banditd_sim.services.kafka_server import KafkaServer
+from banditd_sim.services.redis_server import RedisServer
+from benchmarks import commands, serving, steady, throughput
+from benchmarks.contenders import settings_for
+from benchmarks.workload import PARTITIONS, Workload
+from tests.support.rig import Rig
+
+
+@contextmanager
+def new_rig(kafka, workload=None):
+    """With a Redis of its own; and reading the workload, if one is given."""
+    slow_log = "--slowlog-log-slower-than", 1000, "--slowlog-max-len", 100_000
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RedisServer(Path(folder), *slow_log) as server,
+        Rig(Path(folder), kafka.brokers, server.url, PARTITIONS) as rig,
+    ):
+        if workload:
+            rig.settings = settings_for(workload, kafka.brokers, server.url)
+        yield rig
+
+
+def live(kafka, options):
+    with new_rig(kafka) as rig:
+        steady.steady(rig)
+
+
+def backlog(kafka, options):
+    workload = Workload("backlog", options.records, windows=1)
+    workload.send(kafka.brokers)
+    with new_rig(kafka, workload) as rig:
+        steady.backlog_memory(rig, workload)
+    with new_rig(kafka, workload) as rig:
+        serving.requests(rig)
+
+
+def refresh(kafka, options):
+    for experiments, arms in ((1000, 10), (1, 100)):
+        with new_rig(kafka) as rig:
+            serving.refresh(rig, experiments, arms)
+
+
+def tools(kafka, options):
+    with new_rig(kafka) as rig:
+        commands.commands(rig)
+
+
+PARTS = {
+    f.__name__: f for f in (throughput.peers, throughput.shapes, live, backlog, refresh, tools)
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of: {', '.join(PARTS)}")
+parser.add_argument("--records", type=int, default=5_000_000)
+parser.add_argument("--rounds", type=int, default=3)
+options = parser.parse_args()
+sys.stdout.reconfigure(line_buffering=True)
+for part in options.parts:
+    print(f"\n== {part}")
+    with tempfile.TemporaryDirectory() as folder, KafkaServer(Path(folder)) as kafka:
+        PARTS[part](kafka, options)

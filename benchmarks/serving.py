@@ -1,0 +1,91 @@
+"""Refreshing many experiments, scraping them, and answering edges."""
+
+import asyncio
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import uvloop
+
+from benchmarks import formats
+from tests.support.rig import peak_bytes
+
+DAY_MS = 86_400_000
+CONNECTIONS = 8
+
+
+def refresh(rig, experiments, arms):
+    """Each experiment has a month of history, and new events before every refresh."""
+    definition = {"arms": [f"a{i}" for i in range(arms)]}
+    rig.settings["experiments"] = {f"e{i}": definition for i in range(experiments)}
+    replica, rng = rig.start(), np.random.default_rng(0)
+
+    def send(ages_ms):
+        times_ms = (time.time() * 1000 - ages_ms).astype(int).tolist()
+        for i, time_ms in enumerate(times_ms):
+            event = i % experiments, rng.integers(arms), rng.bytes(16).hex().encode(), time_ms
+            for converts in (False, True)[: 1 + (rng.random() < 0.1)]:
+                rig.producer.produce(rig.topic, formats.native(converts, *event))
+            if i % 20_000 == 0:
+                rig.producer.flush()
+        rig.producer.flush()
+
+    def flow(seconds):
+        for _ in range(seconds * 4):
+            send(np.zeros(max(experiments, 100)))
+            time.sleep(0.25)
+
+    def totals():
+        time.sleep(0.1)
+        return np.array([rig.metric(f"refresh_seconds_{part}") for part in ("sum", "count")])
+
+    send(rng.uniform(0, 30 * DAY_MS, max(experiments * 500, 100_000)))
+    flow(20)  # the last seconds of history have periods of their own
+    label = f"{experiments:,} experiments of {arms} arms"
+    before = totals()
+    flow(15)
+    seconds, count = totals() - before
+    print(f"refresh of {label}: mean {seconds / count * 1000:.0f} ms")
+    with ThreadPoolExecutor(1) as thread:
+        flowing, scrapes_s = thread.submit(flow, 8), []
+        while not flowing.done():
+            started_s = time.perf_counter()
+            replica.get("/metrics")
+            scrapes_s.append(time.perf_counter() - started_s)
+            time.sleep(0.3)
+    median_ms, worst_ms = statistics.median(scrapes_s) * 1000, max(scrapes_s) * 1000
+    print(f"/metrics with {label}: median {median_ms:.0f} ms, worst {worst_ms:.0f} ms")
+    print(f"daemon peak with {label}: {peak_bytes(replica) / 1e6:.0f} MB")
+
+
+def requests(rig):
+    """The rig's topic holds a backlog of over five seconds."""
+    replica = rig.start()
+    rig.counts_on()
+    _hammer(replica, "while a backlog is read")
+    assert rig.metric("consumer_lag") > 0, "the backlog was too short"
+    rig.settled(120)
+    _hammer(replica, "idle")
+
+
+def _hammer(replica, label, seconds=5):
+    """Each connection asks again as soon as it is answered."""
+    host, port = replica.url.removeprefix("http://").split(":")
+    request, waits_s = b"GET /v1/allocations/e0 HTTP/1.1\r\nHost: banditd\r\n\r\n", []
+
+    async def ask():
+        reader, writer = await asyncio.open_connection(host, port)
+        end_s = time.perf_counter() + seconds
+        while (started_s := time.perf_counter()) < end_s:
+            writer.write(request)
+            assert (await reader.readuntil(b"]]}")).startswith(b"HTTP/1.1 200")
+            waits_s.append(time.perf_counter() - started_s)
+        writer.close()
+
+    async def ask_all():
+        await asyncio.gather(*(ask() for _ in range(CONNECTIONS)))
+
+    uvloop.run(ask_all())
+    p99_ms = np.percentile(waits_s, 99) * 1000
+    print(f"GET an allocation, {label}: {len(waits_s) / seconds:,.0f}/s, p99 {p99_ms:.1f} ms")
