@@ -81,9 +81,8 @@ class Direct:
         return read_status(self.store)
 
     def tables(self):
-        return [
-            key for each in self.catalog.memories_ms for key in self.planner.packer.tables(0, each)
-        ]
+        shards, memories_ms = self.store.shards, self.catalog.memories_ms
+        return [k for s in shards for m in memories_ms for k in self.planner.packer.tables(s, m)]
 
     def remembered(self):
         return sum(self.store.run([("HLEN", key) for key in self.tables()]))

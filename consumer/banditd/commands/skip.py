@@ -1,7 +1,7 @@
 """`banditd skip-lost`: accepts a loss in Kafka, so that halted partitions are read again."""
 
 from banditd.core.catalog import Catalog
-from banditd.daemon.gaps import Resumption, plan_resumptions
+from banditd.daemon.resumption import Resumption, plan_resumptions
 from banditd.errors import UserError
 from banditd.kafka.cluster import Cluster
 from banditd.store.catalog import sync_catalog

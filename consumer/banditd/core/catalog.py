@@ -82,8 +82,8 @@ class Catalog(Struct, frozen=True):
         for goal, count in goals.items():
             if count > MAX_EXPERIMENTS_PER_GOAL:
                 raise UserError(
-                    f"more than {MAX_EXPERIMENTS_PER_GOAL} experiments would have the goal {goal!r}:"
-                    " delete those that are over"
+                    f"more than {MAX_EXPERIMENTS_PER_GOAL} experiments would have the goal"
+                    f" {goal!r}: delete those that are over"
                 )
         if len(set(names)) < len(names):
             twin = next(name for name in entries if names.count(folded(name)) > 1)

@@ -14,7 +14,7 @@ from banditd.clock import now_ms
 from banditd.core.catalog import Catalog
 from banditd.daemon.calls import Planner
 from banditd.daemon.clocks import Clocks
-from banditd.daemon.gaps import Resumption, plan_resumptions
+from banditd.daemon.resumption import Resumption, announce, plan_resumptions
 from banditd.daemon.services import Services
 from banditd.daemon.writer import Superseded, Writer
 from banditd.errors import Unavailable
@@ -25,7 +25,7 @@ from banditd.kafka.outbox import Outbox
 from banditd.kafka.source import Position, Source, position_after
 from banditd.store.catalog import sync_catalog
 from banditd.store.ingest import Packer
-from banditd.store.progress import read_checkpoints, read_clocks, register_partitions, set_notice
+from banditd.store.progress import read_checkpoints, read_clocks, register_partitions
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +141,9 @@ class Ingest:
         shards = read_checkpoints(store)
         self._plans = plan_resumptions(services.cluster, sorted(self._source.owned), shards)
         for partition, plan in self._plans.items():
-            self._announce(partition, plan)
+            announce(
+                store, partition, plan, counted_before=bool(self._vitals.offsets.get(partition))
+            )
         starts = {partition: plan.start for partition, plan in self._plans.items() if not plan.gap}
         topic_ids = {partition: start.topic_id for partition, start in starts.items()}
         self._vitals.halted = len(self._plans) - len(starts)
@@ -151,23 +153,6 @@ class Ingest:
         self._planner = Planner(Packer(store, self._catalog), shards, topic_ids, self._clocks)
         self._source.place(self._positions)
         self._next_tick_s = 0
-
-    def _announce(self, partition: str, plan: Resumption) -> None:
-        if plan.fresh and self._vitals.offsets.get(partition):
-            log.warning("Redis has lost the counts of %s: rebuilding them from Kafka", partition)
-        if plan.gap:
-            text = f"{partition} is halted: {plan.gap}. To go on, run `banditd skip-lost`."
-        elif plan.fresh and plan.start.offset:
-            text = (
-                f"{partition} was first read from offset {plan.start.offset}: retention had removed"
-                " the records before it, so counts rebuilt from Kafka are partial."
-            )
-        else:
-            if plan.fresh:
-                log.info("%s is read from its start; retention has removed nothing", partition)
-            return
-        log.warning("%s", text)
-        set_notice(self._services.store, partition, text)
 
     def _cap_ms(self) -> int:
         return self._clocks.expiry_cap_ms(max(self._catalog.memories_ms, default=0), now_ms())

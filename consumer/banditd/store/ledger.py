@@ -17,6 +17,7 @@ from banditd.store.connection import Command, Store, script
 ARMS = 512
 _ROW_BYTES = 8 * (1 + COLUMNS)
 _SPARE_BYTES = 4096
+_MARKS_PER_CALL = 1000
 
 
 def read_marks(store: Store, entries: list[Entry]) -> dict[str, bytes]:
@@ -24,11 +25,15 @@ def read_marks(store: Store, entries: list[Entry]) -> dict[str, bytes]:
     shards: dict[int, list[Entry]] = {}
     for entry in entries:
         shards.setdefault(store.shard_of(entry), []).append(entry)
-    keys = [[store.ledger_key(entry) for entry in group] for group in shards.values()]
-    replies = store.run([script(scripts.MARKS, ledgers) for ledgers in keys])
+    groups = [
+        group[start : start + _MARKS_PER_CALL]
+        for group in shards.values()
+        for start in range(0, len(group), _MARKS_PER_CALL)
+    ]
+    replies = store.run([script(scripts.MARKS, [*map(store.ledger_key, g)]) for g in groups])
     return {
         entry.name: mark
-        for group, marks in zip(shards.values(), replies, strict=True)
+        for group, marks in zip(groups, replies, strict=True)
         for entry, mark in zip(group, marks, strict=True)
     }
 

@@ -1,11 +1,15 @@
 """Where to resume each partition, or what was lost if it cannot be resumed."""
 
+import logging
 from dataclasses import dataclass
 
 from banditd.errors import Unavailable
 from banditd.kafka.cluster import Cluster, locate
 from banditd.kafka.scan import landings
-from banditd.store.progress import Checkpoint, Checkpoints
+from banditd.store.connection import Store
+from banditd.store.progress import Checkpoint, Checkpoints, set_notice
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,25 @@ def plan_resumptions(
         )
         for partition in starts.keys() & ends.keys()
     }
+
+
+def announce(store: Store, partition: str, plan: Resumption, *, counted_before: bool) -> None:
+    """Says what was lost, in the log and for good in the status."""
+    if plan.fresh and counted_before:
+        log.warning("Redis has lost the counts of %s: rebuilding them from Kafka", partition)
+    if plan.gap:
+        text = f"{partition} is halted: {plan.gap}. To go on, run `banditd skip-lost`."
+    elif plan.fresh and plan.start.offset:
+        text = (
+            f"{partition} was first read from offset {plan.start.offset}: retention had removed"
+            " the records before it, so counts rebuilt from Kafka are partial."
+        )
+    else:
+        if plan.fresh:
+            log.info("%s is read from its start; retention has removed nothing", partition)
+        return
+    log.warning("%s", text)
+    set_notice(store, partition, text)
 
 
 def _truncations(
