@@ -1,5 +1,6 @@
 """One `[experiments.NAME]` table. A field's description is also its error message."""
 
+import unicodedata
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -28,8 +29,8 @@ _POLICY_KEYS = {
 
 
 def folded(name: str) -> str:
-    """Names that differ only by letter case or surrounding spaces are one name."""
-    return name.strip().casefold()
+    """Names that differ only by case, outer spaces or the encoding of accents are one name."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 def check_names(names: list[str]) -> None:

@@ -62,6 +62,7 @@ def test_any_ordinary_spelling_of_a_time_is_that_time(valued, time):
         (impression("42"), impression(42)),
         (impression("42"), impression(42.0)),
         (impression("u", "Ünï"), impression("u", " üNÏ ")),
+        (impression("u", "Ünï"), impression("u", "U\u0308ni\u0308")),
         (impression("u", "1"), impression("u", 1)),
         (impression("u"), impression("u") | {"value": None, "extra": {"a": [1]}}),
         (conversion("u", value=12.5), conversion("u", value="12.50")),

@@ -43,7 +43,9 @@ class Refresh:
 
         started_ms, watermark_ms = now_ms(), self._watermark_ms()
         behind = watermark_ms < started_ms - _LIVE_MS
-        self._analysis.update(self._catalog.live, started_ms, watermark_ms if behind else None)
+        # While catching up, all weights hold, and assessing the part read so far would be waste.
+        partly = behind and any(self._informed(e, watermark_ms) for e in self._catalog.live)
+        self._analysis.update(self._catalog.live, started_ms, watermark_ms if partly else None)
         # Redis may have lost data while the counts were being read.
         watermark_ms = min(watermark_ms, self._watermark_ms())
         if publisher.leading:
@@ -52,7 +54,7 @@ class Refresh:
 
         status = build_status(store, self._catalog.live, self._analysis.findings, publisher.current)
         allocations, documents = dict(publisher.current), dict(publisher.documents)
-        return View(status, allocations, documents, started_ms, watermark_ms, store.memory())
+        return View(status, allocations, documents, watermark_ms, store.memory())
 
     def _watermark_ms(self) -> int:
         """Every record that reached Kafka before this time has been counted."""
@@ -64,12 +66,17 @@ class Refresh:
         for entry in self._catalog.live:
             previous = self.publisher.current.get(entry.name)
             finding = self._analysis.findings.get(entry.name)
-            # Until reading passes the moment of the last allocation, it knew more than we do.
-            informed = watermark_ms + _LIVE_MS >= (previous.version if previous else now_ms())
-            preferred = finding.preferred if finding and informed else None
+            preferred = (
+                finding.preferred if finding and self._informed(entry, watermark_ms) else None
+            )
             if allocation := next_allocation(entry, preferred, previous, now_ms()):
                 allocations[entry.name] = allocation
         return allocations
+
+    def _informed(self, entry: Entry, watermark_ms: int) -> bool:
+        """Until reading passes the moment of the last allocation, that knew more than we do."""
+        previous = self.publisher.current.get(entry.name)
+        return watermark_ms + _LIVE_MS >= (previous.version if previous else now_ms())
 
     def _advance_explorations(self, watermark_ms: int) -> None:
         due = [new for entry in self._catalog.live if (new := self._explored(entry, watermark_ms))]

@@ -49,10 +49,8 @@ class Packer:
         self._valued = np.array([each.reward == "value" for each in definitions], dtype=bool)
         ticks_ms = [1 if each.policy == "etc" else _TICK_MS for each in definitions]
         self._tick_ms = np.array(ticks_ms, dtype=np.int64)
-        self._rules = [
-            (each.window_ms, each.clock_skew_ms, tick_ms)
-            for each, tick_ms in zip(definitions, ticks_ms, strict=True)
-        ]
+        rules = [(each.window_ms, each.clock_skew_ms) for each in definitions]
+        self._rules = np.column_stack([np.reshape(rules, (-1, 2)), self._tick_ms])
         self._memory_ms = [entry.memory_ms for entry in entries]
         self._by_memory = np.argsort(self._memory_ms, kind="stable")
         self._rank = np.argsort(self._by_memory).astype(np.uint16)
@@ -65,14 +63,13 @@ class Packer:
         additions: dict[str, int],
         expiry_cap_ms: int,
     ) -> list[Command]:
-        columns, sizes = self._pack(events) if events else ([b""] * 4, {})
+        columns, sizes = self._pack(events) if events else ([b""] * 5, {})
         common = [self._store.key(shard, name) for name in ("state", "clocks", "deadlines")]
         keys, families = [*common, self._store.key(shard, "offsets")], []
         for memory_ms, members in groupby(sizes, self._memory_ms.__getitem__):
             family = list(members)
             keys += self.tables(shard, memory_ms) + [self._ledgers[i] for i in family]
-            groups = [(sizes[i], *self._rules[i]) for i in family]
-            families.append((memory_ms, sum(sizes[i] for i in family), groups))
+            families.append((memory_ms, sum(map(sizes.__getitem__, family)), len(family)))
         arrived_ms = events.arrived_ms if events else 0
         header = [self._catalog.revision, expiry_cap_ms, arrived_ms, moves, families, additions]
         tables = [key for each in self._catalog.memories_ms for key in self.tables(shard, each)]
@@ -95,16 +92,18 @@ class Packer:
         units = batch.unit[records] ^ self._salts[experiments]
         arms, times_ms = batch.arm[records], batch.time_ms[records]
         cells = (times_ms - times_ms % self._tick_ms[experiments]) * ARMS + arms
+        counts = np.bincount(self._rank[experiments])
+        ranks = np.flatnonzero(counts)
+        groups, sizes = self._by_memory[ranks], counts[ranks]
         columns = [
             units.astype("<u8"),
             (np.where(arms == CONVERSION, _NO_ARM, arms) | times_ms << 16).astype("<u8"),
             np.where((arms != CONVERSION) & _alone(units), cells, -1).astype("<f8"),
             values[order].astype("<f8"),
+            np.column_stack([sizes, self._rules[groups]]).astype("<f8"),
         ]
-        counts = np.bincount(self._rank[experiments])
-        ranks = np.flatnonzero(counts)
-        sizes = dict(zip(self._by_memory[ranks].tolist(), counts[ranks].tolist(), strict=True))
-        return [column.tobytes() for column in columns], sizes
+        by_group = dict(zip(groups.tolist(), sizes.tolist(), strict=True))
+        return [column.tobytes() for column in columns], by_group
 
 
 def _alone(units: NDArray[np.uint64]) -> Mask:

@@ -12,6 +12,5 @@ class View:
     status: Status
     allocations: dict[str, Allocation]
     documents: dict[str, bytes]  # the same allocations, as published
-    refreshed_ms: int
     watermark_ms: int
     redis_memory: list[dict[str, Any]]

@@ -3,9 +3,10 @@
 -- KEYS       state, clocks, deadlines, offsets; then, for each family, its tables and ledgers
 -- ARGV[1]    MessagePack: catalog revision, expiry cap in ms, the batch's arrival in ms,
 --              moves     {partition, expected checkpoint, new checkpoint, clock in ms},
---              families  {memory in ms, number of events, groups {events, window, skew, tick}},
+--              families  {memory in ms, number of events, number of groups},
 --              additions to counters
--- ARGV[2..]  the events, group by group, in columns: unit, event, cell, value
+-- ARGV[2..5] the events, group by group, in columns: unit, event, cell, value
+-- ARGV[6]    four doubles for each group: number of events, window, skew, tick
 -- Returns    1, or 0 if the catalog or a checkpoint is not what the caller expects
 --
 -- A group is an experiment. A family is the experiments that remember units equally long.
@@ -26,7 +27,8 @@ local function column(format, packed)
 end
 local units, events, cells = column('c8', ARGV[2]), column('c8', ARGV[3]), column('d', ARGV[4])
 local watermark = watermark_ms(cap_ms)
-local writes, done, key = {}, 0, 4
+local writes, ledgers, appended = {}, {}, {}
+local done, key, next_group = 0, 4, 1 -- positions in the events, KEYS and ARGV[6]
 
 -- Any table is safe; the choice only decides how soon memory comes back. Tables in the ring take
 -- turns, one memory long each. The last takes what is read far ahead of the slowest partition.
@@ -74,9 +76,10 @@ local function count_family(memory, count, groups)
 
   local a, b, c, d = tables[1].found, tables[2].found, tables[3].found, tables[4].found
   local set, size = home.set, 0
-  for _, group in ipairs(groups) do
-    window, skew, tick, shown, rows = group[2], group[3], group[4], {}, {}
-    for i = done + 1, done + group[1] do
+  for _ = 1, groups do
+    local length
+    length, window, skew, tick, next_group = unpack_at('<dddd', ARGV[6], next_group)
+    for i = done + 1, done + length do
       local cell, j = cells[i], i - first
       if cell < 0 or a[j] or b[j] or c[j] or d[j] then
         count_in_full(i)
@@ -87,14 +90,9 @@ local function count_family(memory, count, groups)
         shown[cell] = (shown[cell] or 0) + 1
       end
     end
-    done, key = done + group[1], key + 1
-    local impressions = 0
-    for cell, change in pairs(shown) do
-      rows[#rows + 1] = pack('<dddddd', cell, change, 0, 0, 0, 0)
-      impressions = impressions + change
-    end
-    counters.impression = counters.impression + impressions
-    if rows[1] then writes[#writes + 1] = { 'APPEND', KEYS[key], { table.concat(rows) } } end
+    done, key = done + length, key + 1
+    local added = take_rows()
+    if added ~= '' then ledgers[#ledgers + 1], appended[#appended + 1] = KEYS[key], added end
   end
 
   for unit, changed in pairs(merged) do
@@ -113,6 +111,7 @@ for _, family in ipairs(families) do count_family(unpack(family)) end
 for name, change in pairs(additions) do counters[name] = counters[name] + change end
 
 for _, write in ipairs(writes) do redis.call(write[1], write[2], unpack(write[3])) end
+for i, ledger in ipairs(ledgers) do redis.call('APPEND', ledger, appended[i]) end
 for name, change in pairs(counters) do
   if change ~= 0 then redis.call('HINCRBY', STATE, name, change) end
 end

@@ -11,7 +11,7 @@ local pack, unpack_at = struct.pack, struct.unpack
 
 local counters = setmetatable({}, { __index = function() return 0 end }) -- additions to STATE
 local window, skew, tick -- of the group in hand
-local shown, rows -- its impressions by cell, and its ledger rows
+local shown, rows, row_count = {}, {}, 0 -- its impressions by cell, and its ledger rows
 
 -- The unit in hand. Its counts depend on this state alone, never on the order of arrival.
 local arm, shown_at, count
@@ -34,7 +34,8 @@ local function judge(sign)
     else
       outcome, counted = 'conversion', i
       local value, delay = values[i], times[i] > shown_at and times[i] - shown_at or 0
-      rows[#rows + 1] =
+      row_count = row_count + 1
+      rows[row_count] =
         pack('<dddddd', own_cell(), 0, sign, sign * value, sign * value * value, sign * delay)
     end
     counters[outcome] = counters[outcome] + sign
@@ -45,6 +46,17 @@ end
 local function show(sign)
   local cell = own_cell()
   shown[cell] = (shown[cell] or 0) + sign
+end
+
+-- The group's ledger rows. Its tables are kept for the next, as a batch can have a thousand groups.
+local function take_rows()
+  local size, impressions = row_count, 0
+  for cell, change in pairs(shown) do
+    size, impressions, shown[cell] = size + 1, impressions + change, nil
+    rows[size] = pack('<dddddd', cell, change, 0, 0, 0, 0)
+  end
+  row_count, counters.impression = 0, counters.impression + impressions
+  return table.concat(rows, '', 1, size)
 end
 
 -- Each of these two merges one event into the unit, and returns whether that changed it.
