@@ -1,4 +1,4 @@
-"""Each fault does its harm, lets it last, and mends it. None waits for banditd to recover."""
+"""Each fault does its harm, lets it last, and mends it. The next may strike before recovery."""
 
 import json
 import time
@@ -62,6 +62,16 @@ def fail_over_to_a_stale_replica(stage, rng):
     stage.redis.fail_over()
 
 
+def fail_over_behind_a_proxy(stage, rng):
+    """Redis goes back in time while every connection stays up, so no error warns a replica."""
+    primary = client(stage.redis.primary)
+    copy = "redis.call('COPY', key, key, 'DB', 1, 'REPLACE')"
+    primary.eval(f"for _, key in ipairs(redis.call('KEYS', '*')) do {copy} end", 0)
+    time.sleep(rng.uniform(1.5, 2.5))
+    primary.swapdb(0, 1)
+    primary.eval("redis.call('SELECT', 1) redis.call('FLUSHDB', 'ASYNC')", 0)
+
+
 def flush_scripts(stage, rng):
     client(stage.redis.primary).script_flush()
 
@@ -114,6 +124,7 @@ ALL = [
     freeze_redis,
     tear_the_aof,
     fail_over_to_a_stale_replica,
+    fail_over_behind_a_proxy,
     flush_scripts,
     fill_redis,
     empty_redis,

@@ -96,6 +96,7 @@ class Stage(ExitStack):
         classic, incremental = {"session.timeout.ms": 3000}, {"group.protocol": "consumer"}
         rig.settings["kafka"]["client"] = classic if seed % 2 else incremental
         rig.start(3, sabotage)
+        rig.settled()
         for replica in rig.replicas:
             eventually(lambda replica=replica: replica.get("/readyz"))
         self.edges = Edges(rig, self.redis, self.experiments[0])

@@ -11,6 +11,7 @@ QUICK = [
     faults.lose_replies,
     faults.tear_the_aof,
     faults.fail_over_to_a_stale_replica,
+    faults.fail_over_behind_a_proxy,
     faults.fill_redis,
     faults.add_a_partition,
     faults.abort_a_transaction,
@@ -29,6 +30,6 @@ def test_a_mix_of_faults_loses_nothing_and_counts_nothing_twice(own, tmp_path):
     ("safeguard", "harm"), [("offset-check", "lost"), ("deduplication", "counted_twice")]
 )
 def test_the_run_fails_without_a_safeguard(own, tmp_path, safeguard, harm):
-    mix = [faults.fail_over_to_a_stale_replica, faults.roll_a_replica]
+    mix = [faults.fail_over_behind_a_proxy] * 2
     report = own(Stage()).run(tmp_path, 2, mix, 40_000, 5000, f"no-{safeguard}")
     assert getattr(report, harm) > 0

@@ -58,7 +58,7 @@ class Ingest:
                 self._writer.drain()
                 self._source.commit(self._vitals.offsets, wait=True)
         except (Superseded, Unavailable) as error:
-            log.warning("the last batch is left for the next reader: %s", error)
+            log.info("the last batch is left for the next reader: %s", error)
         finally:
             self._dead_letters.flush()
             self._source.close()
@@ -71,8 +71,8 @@ class Ingest:
                 self._count(messages)
             if self._source.placed and time.monotonic() >= self._next_tick_s:
                 self._tick()
-        except Superseded:
-            log.info("Redis has other checkpoints or experiments than expected; resuming from them")
+        except Superseded as error:
+            log.info("%s; resuming from them", error)
             self._source.stop_reading()
         except (Unavailable, KafkaException) as error:
             log.warning("counting waits: %s", error)

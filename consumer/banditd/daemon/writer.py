@@ -54,5 +54,5 @@ class Writer:
         self._failed = True
         replies = self._store.run([command for calls in trip for command in calls])
         if 0 in replies:
-            raise Superseded
+            raise Superseded("Redis has other checkpoints or experiments than expected")
         self._failed = False
