@@ -50,9 +50,9 @@ def settings_for(workload, brokers, redis_url):
 
 
 @contextmanager
-def banditd(folder, brokers, workload):
+def banditd(folder, brokers, workload, redis_options=()):
     with (
-        RedisServer(folder) as server,
+        RedisServer(folder, *redis_options) as server,
         reading(workload.encode, settings_for(workload, brokers, server.url)) as settings,
         Replica(folder, settings) as replica,
     ):

@@ -26,6 +26,7 @@ def peers(kafka, options):
         "banditd": (banditd, keyed),
         "Kafka Streams, RocksDB": (partial(kafka_streams, "rocksdb"), keyed),
         "Kafka Streams, in memory": (partial(kafka_streams, "memory"), keyed),
+        "banditd, Redis with AOF": (partial(banditd, redis_options=("--appendonly", "yes")), keyed),
         "banditd, unkeyed": (banditd, unkeyed),
         "Kafka Streams, RocksDB, unkeyed": (partial(kafka_streams, "rocksdb"), unkeyed),
         "Kafka Streams, in memory, unkeyed": (partial(kafka_streams, "memory"), unkeyed),

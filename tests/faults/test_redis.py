@@ -121,6 +121,9 @@ def test_an_emptied_redis_is_rebuilt_while_the_last_allocation_stands(rig, while
     rig.command("conclude", "done", "C")
     rig.send_tallied(traffic(30_000, ("checkout", "done")))
     rig.assert_exact()
+    arms = rig.status().experiments["checkout"].arms
+    learnt = pytest.approx({name: arm.prob_best for name, arm in arms.items()}, abs=0.02)
+    eventually(lambda: rig.allocation()["weights"] == learnt)
     before = eventually(lambda: rig.latest_on_topic() == rig.allocation() and rig.allocation())
     if while_down:
         replica.kill()
@@ -132,7 +135,7 @@ def test_an_emptied_redis_is_rebuilt_while_the_last_allocation_stands(rig, while
     rig.says("retention has removed nothing")
     rig.assert_exact()
     assert eventually(rig.allocation)["version"] >= before["version"]
-    assert rig.allocation()["weights"] == pytest.approx(before["weights"], abs=0.02)
+    assert rig.allocation()["weights"] == learnt
     assert rig.allocation("done")["weights"]["C"] == 1
 
 

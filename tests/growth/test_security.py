@@ -1,8 +1,5 @@
 """TLS, passwords, and no more rights than docs/operations.md lists."""
 
-import re
-from pathlib import Path
-
 import pytest
 import trustme
 from confluent_kafka.admin import (
@@ -23,9 +20,9 @@ from banditd.kafka.cluster import Cluster
 from banditd_sim.services.kafka_server import KafkaServer, create_topics
 from banditd_sim.services.process import free_port
 from banditd_sim.services.redis_server import RedisServer
+from tests.support.manual import kafka_rights, redis_user
 from tests.support.rig import Rig, eventually, traffic, wait_for
 
-MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 PASSWORD, WRONG = "open-sesame-41", "close-sesame-42"
 
 
@@ -70,9 +67,7 @@ def test_redis_over_tls_with_the_least_rights(own, tmp_path, brokers, pems):
     files = "--tls-cert-file", pems[1], "--tls-key-file", pems[1]
     server = own(RedisServer(tmp_path, "--tls-port", port, "--tls-auth-clients", "no", *files))
     rig = own(Rig(tmp_path, brokers, server.url))
-    rule = re.search(r"ACL SETUSER .*?(?=```)", MANUAL, re.DOTALL)[0]
-    rule = rule.replace("banditd:", f"{rig.namespace}:").replace("PASSWORD", PASSWORD)
-    rig.redis.execute_command(*rule.split())
+    rig.redis.execute_command(*redis_user(rig.namespace, PASSWORD))
 
     def connect(password, options=f"?ssl_ca_certs={pems[0]}"):
         rig.settings["redis"]["url"] = f"rediss://banditd:{password}@127.0.0.1:{port}/1{options}"
@@ -119,19 +114,17 @@ def test_kafka_with_scram_over_tls_and_the_least_rights(own, tmp_path, redis_url
     client["sasl.password"] = PASSWORD
     assert "authorization failed" in refusal(rig)
 
-    rights = re.findall(r"^\| (topic|group) \| `(.*?)`.*? \| (.*?) \|$", MANUAL, re.MULTILINE)
     bindings = [
         AclBinding(
             ResourceType[kind.upper()],
-            name.replace("banditd", rig.namespace).replace("EVENTS", rig.topic),
+            name,
             ResourcePatternType.LITERAL,
             "User:banditd",
             "*",
             AclOperation[operation.upper()],
             AclPermissionType.ALLOW,
         )
-        for kind, name, operations in rights
-        for operation in operations.split(", ")
+        for kind, name, operation in kafka_rights(rig.namespace, rig.topic)
     ]
     wait_for(rig.admin.create_acls(bindings))
     assert_works_and_tells_no_secret(rig)

@@ -4,6 +4,7 @@ import pytest
 
 from banditd_sim.services.programs import conda_package
 from banditd_sim.services.redis_server import RedisServer
+from tests.support.manual import redis_user
 from tests.support.rig import Rig, eventually, traffic
 from tests.support.topologies import RedisCluster, client
 
@@ -14,6 +15,9 @@ def test_a_cluster_counts_exactly_through_a_migration_and_a_failover(own, tmp_pa
     cluster = own(RedisCluster(tmp_path))
     rig = own(Rig(tmp_path, brokers, cluster.nodes[0].url))
     rig.settings["experiments"] = {name: {"arms": ["A", "B", "C"]} for name in EXPERIMENTS}
+    for node in cluster.nodes:
+        client(node).execute_command(*redis_user(rig.namespace, "secret"))
+    rig.settings["redis"]["url"] = cluster.nodes[0].url.replace("//", "//banditd:secret@")
     rig.start(2)
 
     def ledgers(node):

@@ -5,7 +5,7 @@ to the time of a survey once the end offset that the survey saw is passed, which
 and, within a backlog, by the records' own timestamps, so that a long replay expires as it goes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from banditd.events.fields import Record
 from banditd.kafka.survey import Survey
@@ -46,6 +46,9 @@ class Clocks:
                     self._clocks[partition] = max(self._clocks[partition], taken_ms)
                     self._goals[partition] = seen
         return self._clocks[partition]
+
+    def of(self, partitions: Iterable[str]) -> dict[str, int]:
+        return {partition: self._clocks[partition] for partition in partitions}
 
     def expiry_cap_ms(self, longest_memory_ms: int, now_ms: int) -> int:
         """Keeps the end of an old backlog from expiring the moment that the clocks jump to now."""

@@ -14,6 +14,7 @@ from banditd.clock import now_ms
 from banditd.core.catalog import Catalog
 from banditd.daemon.calls import Planner
 from banditd.daemon.clocks import Clocks
+from banditd.daemon.pacing import Pacer
 from banditd.daemon.resumption import Resumption, announce, plan_resumptions
 from banditd.daemon.services import Services
 from banditd.daemon.writer import Superseded, Writer
@@ -71,6 +72,11 @@ class Ingest:
                 self._count(messages)
             if self._source.placed and time.monotonic() >= self._next_tick_s:
                 self._tick()
+            if self._source.placed:
+                clocks = self._clocks.of(self._positions)
+                self._source.defer(
+                    self._pacer.too_far_ahead(clocks, now_ms(), flowing=bool(messages))
+                )
         except Superseded as error:
             log.info("%s; resuming from them", error)
             self._source.stop_reading()
@@ -151,6 +157,7 @@ class Ingest:
         self._vitals.offsets = {partition: start.offset for partition, start in starts.items()}
         self._reader = Reader(services.config.events, services.fields, self._catalog.live)
         self._planner = Planner(Packer(store, self._catalog), shards, topic_ids, self._clocks)
+        self._pacer = Pacer(self._catalog.memories_ms)
         self._source.place(self._positions)
         self._next_tick_s = 0
 

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 _DEFAULTS = {
     "fetch.queue.backoff.ms": 10,
     "fetch.wait.max.ms": 100,
+    "queued.min.messages": 15_000,  # a pause throws away what was fetched ahead
     # With the size of a batch, these bound memory however large the records are.
     "queued.max.messages.kbytes": 16_384,
     "fetch.max.bytes": 512 << 10,  # before decompression; a larger batch still comes whole
@@ -76,6 +77,7 @@ class Source:
         )
         self._limit = _FEWEST_RECORDS
         self._reading: list[str] = []
+        self._deferred: set[str] = set()
         self.owned: set[str] = set()
         self.placed = False  # False from any surprise until the next `place`
         self._consumer.subscribe(
@@ -99,9 +101,16 @@ class Source:
         # Unlike a seek, a fresh assignment also revives a partition that stopped on an error.
         self._release([locate(partition) for partition in self.owned])
         self._hold([locate(p, *starts.get(p, (_HELD_AT, -1))) for p in self.owned])
-        self._reading = list(starts)
+        self._reading, self._deferred = list(starts), set()
         self._consumer.resume([locate(partition) for partition in starts])
         self.placed = True
+
+    def defer(self, partitions: set[str]) -> None:
+        """Pauses these among the placed partitions, and no others."""
+        if partitions != self._deferred:
+            self._consumer.pause([*map(locate, partitions - self._deferred)])
+            self._consumer.resume([*map(locate, self._deferred - partitions)])
+            self._deferred = partitions
 
     def stop_reading(self) -> None:
         self.placed = False
