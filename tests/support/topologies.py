@@ -57,6 +57,7 @@ class Sentinels(ExitStack):
         self.sentinel = self.enter_context(RedisServer(folder, "--sentinel"))
         self._ask("MONITOR", "main", "127.0.0.1", self.primary.port, 1)
         self._ask("SET", "main", "down-after-milliseconds", 600_000, "failover-timeout", 10_000)
+        eventually(lambda: self._ask("REPLICAS", "main"))
         self.settings = {"url": "redis://main/0", "sentinels": [self.sentinel.url]}
 
     def cut_off_replica(self):
@@ -70,10 +71,11 @@ class Sentinels(ExitStack):
             lambda: self._ask("GET-MASTER-ADDR-BY-NAME", "main")[1] == str(self.replica.port)
         )
         self.primary, self.replica = self.replica, self.primary
-        client(self.primary).config_set("masterauth", "")
         self.resync()
 
     def resync(self):
+        # It may have been cut off once: the sentinel saves that in its file when it promotes it.
+        client(self.replica).config_set("masterauth", "")
         eventually(lambda: client(self.replica).replicaof("127.0.0.1", self.primary.port) or True)
         eventually(lambda: in_sync(self.replica))
 
