@@ -6,6 +6,7 @@ import time
 import pytest
 from confluent_kafka import TopicPartition
 
+from banditd.clock import now_ms
 from banditd_sim.services.process import free_port
 from banditd_sim.services.redis_server import RedisServer
 from examples.edges.http_reader import HttpReader
@@ -119,7 +120,8 @@ def test_an_emptied_redis_is_rebuilt_while_the_last_allocation_stands(rig, while
     rig.settings["experiments"]["done"] = {"arms": ["A", "B", "C"]}
     replica = rig.start()
     rig.command("conclude", "done", "C")
-    rig.send_tallied(traffic(30_000, ("checkout", "done")))
+    # A minute old, since reading the last few seconds counts as live and holds no weights.
+    rig.send_tallied(traffic(30_000, ("checkout", "done")), timestamp=now_ms() - 60_000)
     rig.assert_exact()
     arms = rig.status().experiments["checkout"].arms
     learnt = pytest.approx({name: arm.prob_best for name, arm in arms.items()}, abs=0.02)
@@ -136,6 +138,10 @@ def test_an_emptied_redis_is_rebuilt_while_the_last_allocation_stands(rig, while
     rig.assert_exact()
     assert eventually(rig.allocation)["version"] >= before["version"]
     assert rig.allocation()["weights"] == learnt
+    for record in rig.read_topic(rig.config.allocations_topic):
+        published = json.loads(record.value())
+        if record.key() == b"checkout" and published["version"] >= before["version"]:
+            assert published["weights"] == learnt
     assert rig.allocation("done")["weights"]["C"] == 1
 
 
