@@ -18,8 +18,9 @@ from banditd.store.connection import Command
 from banditd.store.ingest import Events, Move, Packer
 from banditd.store.progress import Checkpoint, Checkpoints
 
-# A script blocks Redis for everyone. This much work takes it about 8 ms.
-_WORK_PER_CALL = 2500
+# A script blocks Redis for everyone. This much work takes it 2 to 6 ms, and several times that
+# while a table doubles and every insert touches a fresh page.
+_WORK_PER_CALL = 1500
 _CONVERSION_WORK = 3
 _LONG_RUN = 500
 
