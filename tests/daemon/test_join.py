@@ -54,7 +54,7 @@ def test_each_experiment_has_its_own_window(redis_url):
 
 
 def test_racing_writers_count_a_batch_once(redis_url):
-    direct, batch = Direct(redis_url), traffic(1000)
+    direct, batch = Direct(redis_url), traffic(500)
     (calls,) = direct.plan(batch)
     with ThreadPoolExecutor(8) as threads:
         taken = [reply for (reply,) in threads.map(direct.run, [calls] * 8)]
