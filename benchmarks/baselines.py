@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from banditd.core.best import prob_best
-from banditd.core.distributions import Beta, Normal
+from banditd.model.best import prob_best
+from banditd.model.distributions import Beta, Normal
 from banditd_schemas.durations import milliseconds
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import fastavro
 
-from banditd.core.allocate import rfc3339
+from banditd.policy.allocate import rfc3339
 from tests.support.registry import Registry
 
 _SEGMENT = tomllib.loads((Path(__file__).parents[1] / "examples/segment.toml").read_text())

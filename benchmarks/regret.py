@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from banditd.core.posterior import posterior
-from banditd.core.regret import estimate_regret
+from banditd.model.posterior import posterior
+from banditd.model.regret import estimate_regret
 from banditd.tables import console, table
 from banditd_sim.compare import Summary
 from banditd_sim.past import read_tests, worlds_of

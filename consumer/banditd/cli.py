@@ -21,7 +21,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @app.command()
 def run(config: ConfigFile) -> None:
     """Run the daemon. Start up to as many as the topics have partitions."""
-    from banditd.daemon.run import run
+    from banditd.commands.run import run
 
     run(_load(config))
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditd.core.counts import COLUMNS, CONVERSIONS, IMPRESSIONS
-from banditd.core.posterior import posterior
+from banditd.model.counts import COLUMNS, CONVERSIONS, IMPRESSIONS
+from banditd.model.posterior import posterior
 from banditd.tables import console, table
 from banditd_schemas.experiment import Experiment
 

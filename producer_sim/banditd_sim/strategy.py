@@ -5,13 +5,13 @@ from typing import Protocol
 import numpy as np
 from msgspec.structs import replace
 
-from banditd.core.best import prob_best
-from banditd.core.commit import best_mean, explore_length
-from banditd.core.counts import IMPRESSIONS, Floats, History, Ints, Mask, period_boundaries
-from banditd.core.horizon import horizon_shares
-from banditd.core.maturity import matured
-from banditd.core.policies import shares, to_points
-from banditd.core.posterior import posterior
+from banditd.model.best import prob_best
+from banditd.model.counts import IMPRESSIONS, Floats, History, Ints, Mask, period_boundaries
+from banditd.model.maturity import matured
+from banditd.model.posterior import posterior
+from banditd.policy.commit import best_mean, explore_length
+from banditd.policy.horizon import horizon_shares
+from banditd.policy.policies import shares, to_points
 from banditd_schemas.allocation import POINTS
 from banditd_schemas.durations import milliseconds
 from banditd_schemas.experiment import Experiment

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditd.core.counts import COLUMNS, IMPRESSIONS, Floats, History, Ints
+from banditd.model.counts import COLUMNS, IMPRESSIONS, Floats, History, Ints
 from banditd_schemas.durations import milliseconds
 from banditd_sim.strategy import Strategy
 from banditd_sim.world import World

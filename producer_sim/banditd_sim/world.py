@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from banditd.core.counts import Floats, Ints, Mask
+from banditd.model.counts import Floats, Ints, Mask
 from banditd_sim.scenario import Scenario
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from banditd.daemon.analysis import Analysis
+from banditd.publish.analysis import Analysis
 from banditd.store.ledger import read_ledgers
 from tests.support.direct import T0, Direct
 from tests.support.model import Tally, conversion, impression, observed

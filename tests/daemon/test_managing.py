@@ -6,8 +6,8 @@ import json
 
 import pytest
 
-from banditd.core.catalog import Catalog, applying
 from banditd.errors import UserError
+from banditd.experiments.catalog import Catalog, applying
 from banditd_schemas.experiment import Experiment
 from tests.support.model import conversion, impression
 from tests.support.rig import eventually, traffic

@@ -31,7 +31,7 @@ def test_a_wheel_runs_the_demo_from_an_empty_folder(tmp_path):
     uv(*install, wheel)
     scripts = tmp_path / ".venv/bin"
     subprocess.run(
-        [scripts / "python", "-c", "import banditd.daemon.run"], check=True, cwd=tmp_path
+        [scripts / "python", "-c", "import banditd.commands.run"], check=True, cwd=tmp_path
     )
     uv(*install, f"{wheel}[sim]")
     text = subprocess.check_output([scripts / "banditd-sim", "demo"], cwd=tmp_path, text=True)

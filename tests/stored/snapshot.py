@@ -12,9 +12,9 @@ import numpy as np
 import redis
 from msgspec.structs import replace
 
-from banditd.core.allocate import next_allocation
-from banditd.core.catalog import Exploration
-from banditd.daemon.analysis import Analysis
+from banditd.experiments.catalog import Exploration
+from banditd.policy.allocate import next_allocation
+from banditd.publish.analysis import Analysis
 from banditd.store.allocations import swap_allocations
 from banditd.store.catalog import change_catalog
 from banditd.store.connection import FORMAT

@@ -7,11 +7,11 @@ import msgspec
 from confluent_kafka import Message
 
 from banditd.commands.status import read_status
-from banditd.core.catalog import Catalog, applying
-from banditd.daemon.calls import Planner
-from banditd.daemon.clocks import Clocks
 from banditd.events.fields import Fields
 from banditd.events.reader import Reader
+from banditd.experiments.catalog import Catalog, applying
+from banditd.ingest.calls import Planner
+from banditd.ingest.clocks import Clocks
 from banditd.kafka.survey import Survey
 from banditd.store.catalog import change_catalog
 from banditd.store.connection import Store

@@ -19,8 +19,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from banditd.clock import now_ms
 from banditd.commands.status import read_status
-from banditd.core.catalog import Catalog
 from banditd.errors import Unavailable
+from banditd.experiments.catalog import Catalog
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.scan import scan
 from banditd.store.catalog import read_catalog

@@ -6,8 +6,8 @@ import signal
 import sys
 
 from banditd import cli
-from banditd.daemon.ingest import Ingest
 from banditd.events.reader import Reader
+from banditd.ingest.loop import Ingest
 from banditd.kafka.source import Source
 from banditd.store import scripts
 from banditd.store.connection import Store

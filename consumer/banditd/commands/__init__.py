@@ -1,1 +1,1 @@
-"""What the commands other than `run` do."""
+"""What each command does."""

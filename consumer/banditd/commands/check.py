@@ -1,8 +1,8 @@
 """`banditd check`."""
 
 from banditd.commands.sample import show_sample
-from banditd.core.catalog import Catalog, applying, unseen
 from banditd.errors import Unavailable, UserError
+from banditd.experiments.catalog import Catalog, applying, unseen
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.scan import scan
 from banditd.store.catalog import read_catalog

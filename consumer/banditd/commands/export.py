@@ -4,9 +4,9 @@ import csv
 import sys
 
 from banditd.clock import now_ms
-from banditd.core.allocate import rfc3339
-from banditd.core.catalog import Catalog
-from banditd.core.counts import CONVERSIONS, IMPRESSIONS, REWARD, gather
+from banditd.experiments.catalog import Catalog
+from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD, gather
+from banditd.policy.allocate import rfc3339
 from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store
 from banditd.store.ledger import read_ledgers, to_rows

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from banditd.core.catalog import Catalog, Entry, applying
-from banditd.daemon.startup import recover
+from banditd.commands.startup import recover
 from banditd.errors import UserError
+from banditd.experiments.catalog import Catalog, Entry, applying
 from banditd.kafka.cluster import Cluster
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import change_catalog, read_catalog

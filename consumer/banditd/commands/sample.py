@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from confluent_kafka import Message
 
-from banditd.core.allocate import rfc3339
-from banditd.core.catalog import Entry
 from banditd.events.fields import Fields
 from banditd.events.reader import Batch, Reader
 from banditd.events.routes import CONVERSION, Router
 from banditd.events.spelling import texts
+from banditd.experiments.catalog import Entry
+from banditd.policy.allocate import rfc3339
 from banditd.tables import console, table
 from banditd_schemas.config import Config
 

@@ -1,8 +1,8 @@
 """`banditd skip-lost`: accepts a loss in Kafka, so that halted partitions are read again."""
 
-from banditd.core.catalog import Catalog
-from banditd.daemon.resumption import Resumption, plan_resumptions
 from banditd.errors import UserError
+from banditd.experiments.catalog import Catalog
+from banditd.ingest.resumption import Resumption, plan_resumptions
 from banditd.kafka.cluster import Cluster
 from banditd.store.catalog import sync_catalog
 from banditd.store.connection import Store

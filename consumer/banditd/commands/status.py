@@ -4,10 +4,10 @@ import msgspec
 from rich.console import Group
 
 from banditd.clock import now_ms
-from banditd.core.catalog import Catalog
-from banditd.daemon.analysis import Analysis
-from banditd.daemon.status import build_status
 from banditd.errors import UserError
+from banditd.experiments.catalog import Catalog
+from banditd.publish.analysis import Analysis
+from banditd.publish.status import build_status
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store

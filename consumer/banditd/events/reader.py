@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banditd.core.catalog import Entry
-from banditd.core.counts import Floats, Ints, Mask
 from banditd.errors import BadRecord
 from banditd.events import spelling
 from banditd.events.fields import Faults, Fields, Record
 from banditd.events.routes import CONVERSION, Names, Router
+from banditd.experiments.catalog import Entry
+from banditd.model.counts import Floats, Ints, Mask
 from banditd_schemas.config import Events
 
 # Strangers' names are cached too, so the cache must be able to start again.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from banditd.core.catalog import Entry
 from banditd.errors import BadRecord
+from banditd.experiments.catalog import Entry
 from banditd_schemas.config import Events
 from banditd_schemas.experiment import folded
 

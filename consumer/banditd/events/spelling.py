@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from banditd.core.counts import Floats
 from banditd.errors import BadRecord
 from banditd.events.fields import Faults, each
+from banditd.model.counts import Floats
 from banditd_schemas.limits import MAX_TIME_MS, MAX_UNIT_ID_CHARACTERS, MAX_VALUE
 
 # An epoch below each bound is in seconds, milliseconds, microseconds; above them, nanoseconds.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import msgspec
 
 from banditd.clock import now_ms
-from banditd.core.catalog import Catalog, Entry
 from banditd.errors import UserError
+from banditd.experiments.catalog import Catalog, Entry
 from banditd.store import scripts
 from banditd.store.connection import FORMAT, Command, Store, script
 

@@ -13,8 +13,8 @@ from redis.retry import Retry
 from redis.sentinel import Sentinel
 from xxhash import xxh3_64_intdigest
 
-from banditd.core.catalog import Entry
 from banditd.errors import Unavailable, UserError
+from banditd.experiments.catalog import Entry
 from banditd_schemas.config import Config, Redis
 
 Command = tuple[Any, ...]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from banditd.core.catalog import Catalog
-from banditd.core.counts import Ints, Mask
 from banditd.events.reader import Batch
 from banditd.events.routes import CONVERSION
+from banditd.experiments.catalog import Catalog
+from banditd.model.counts import Ints, Mask
 from banditd.store import scripts
 from banditd.store.connection import Command, Store, script
 from banditd.store.ledger import ARMS

@@ -9,8 +9,8 @@ import secrets
 
 import numpy as np
 
-from banditd.core.catalog import Entry
-from banditd.core.counts import COLUMNS, History, Rows
+from banditd.experiments.catalog import Entry
+from banditd.model.counts import COLUMNS, History, Rows
 from banditd.store import scripts
 from banditd.store.connection import Command, Store, script
 

@@ -1,0 +1,93 @@
+"""One replica: ingest on the main thread; refresh, survey and HTTP beside it."""
+
+import gc
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Event
+
+from banditd.commands.startup import open_catalog
+from banditd.errors import Unavailable
+from banditd.events.fields import Fields
+from banditd.ingest.loop import Ingest
+from banditd.kafka.cluster import Cluster
+from banditd.kafka.survey import Surveyor
+from banditd.publish.loop import Refresh
+from banditd.services import Services
+from banditd.store.connection import Store
+from banditd.web.app import App
+from banditd.web.server import listen, serving
+from banditd.web.vitals import Vitals
+from banditd_schemas.config import Config
+
+log = logging.getLogger(__name__)
+
+_INTERVAL_S = 0.5
+_LONGEST_INTERVAL_S = 2  # within the publisher's lease
+_MAX_BUSY_SHARE = 0.25  # of a core, so that a thousand experiments leave room for ingest
+
+
+def run(config: Config) -> None:
+    stop = Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    sys.setswitchinterval(0.001)  # Redis and edges wait whenever their threads wait for the GIL
+    gc.set_threshold(100_000)  # above a batch, whose objects are then gone before it looks
+    http = config.http
+    listeners = [listen(http.host, http.port)]
+    if http.edge_port:
+        listeners.append(listen(http.edge_host or http.host, http.edge_port))
+    services = _connect(config)
+    catalog, recovered = open_catalog(config, services.store, services.cluster)
+    refresh, ingest = Refresh(services, catalog, recovered), Ingest(services, catalog)
+    app = App(config, refresh.step(), services.vitals, lambda: services.surveyor.latest.ends)
+
+    def refresh_view() -> None:
+        with services.vitals.refresh_seconds.time():
+            app.view = refresh.step()
+
+    with serving(app, listeners), ThreadPoolExecutor(2) as threads:
+        loops = [
+            threads.submit(_repeat, step, stop) for step in (refresh_view, services.surveyor.update)
+        ]
+        log.info("running %d experiments; HTTP on %s:%d", len(catalog.live), http.host, http.port)
+        try:
+            ingest.run(stop)
+        finally:
+            stop.set()
+    for loop in loops:
+        loop.result()
+    with suppress(Unavailable):
+        refresh.publisher.resign()
+    log.info("stopped")
+
+
+def _connect(config: Config) -> Services:
+    store = Store(config)
+    store.refuse_eviction()
+    cluster = Cluster(config)
+    cluster.prepare()
+    cluster.create_outputs()
+    surveyor = Surveyor(cluster, config.kafka.topic_list)
+    return Services(config, store, cluster, surveyor, Fields(config), Vitals())
+
+
+def _repeat(step: Callable[[], None], stop: Event) -> None:
+    """Rides out outages. Any other failure stops the whole replica, so that it is noticed."""
+    try:
+        pause_s = _INTERVAL_S
+        while not stop.wait(pause_s):
+            started_s, started_cpu_s = time.monotonic(), time.thread_time()
+            try:
+                step()
+            except Unavailable as error:
+                log.warning("%s", error)
+            affordable_s = (time.thread_time() - started_cpu_s) / _MAX_BUSY_SHARE
+            cycle_s = min(max(_INTERVAL_S, affordable_s), _LONGEST_INTERVAL_S)
+            pause_s = max(0, cycle_s - (time.monotonic() - started_s))
+    finally:
+        stop.set()

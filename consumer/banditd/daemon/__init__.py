@@ -1,1 +1,0 @@
-"""The two loops, ingest and refresh, and the process that runs them."""

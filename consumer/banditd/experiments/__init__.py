@@ -1,0 +1,1 @@
+"""The experiments that run, and the changes that may be made to them."""

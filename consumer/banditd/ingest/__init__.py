@@ -1,0 +1,1 @@
+"""The loop that takes records from Kafka to counts in Redis."""

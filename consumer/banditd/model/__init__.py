@@ -1,0 +1,1 @@
+"""From counts to beliefs about the arms. Pure: no client, clock or log."""

@@ -1,0 +1,1 @@
+"""From beliefs to weights and ranges. Pure: no client, clock or log."""

@@ -1,0 +1,1 @@
+"""The loop that takes counts to allocations and the status."""

@@ -1,0 +1,106 @@
+"""Reads the ledgers that changed, and keeps an assessment of every experiment."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from banditd.experiments.catalog import Entry
+from banditd.model.counts import Floats, History, Rows, gather
+from banditd.policy.assessment import Assessment, assess
+from banditd.policy.commit import best_mean, exploration_end_ms, explore_length
+from banditd.store import ledger
+from banditd.store.connection import Store
+
+log = logging.getLogger(__name__)
+
+_ARMS_PER_READ = 1000  # bounds the memory that ledgers take
+
+
+@dataclass(frozen=True)
+class Finding:
+    assessment: Assessment
+    preferred: Floats  # from the periods that every partition has been read through
+    exploration_end_ms: int | None
+    exploration_best: str | None
+
+
+class Analysis:
+    def __init__(self, store: Store, *, compacting: bool) -> None:
+        self._store = store
+        self._compacting = compacting
+        self._inputs: dict[str, object] = {}
+        self.findings: dict[str, Finding] = {}  # none for an experiment whose numbers are broken
+
+    def update(self, entries: list[Entry], now_ms: int, read_to_ms: int | None = None) -> None:
+        """`read_to_ms` is given while a backlog is being read."""
+        marks = ledger.read_marks(self._store, entries)
+        inputs: dict[str, object] = {
+            e.name: (marks[e.name], e.revision, read_to_ms) for e in entries
+        }
+        changed = [e for e in entries if inputs[e.name] != self._inputs.get(e.name)]
+        findings = {n: f for n, f in self.findings.items() if inputs.get(n) == self._inputs[n]}
+        size = max(1, _ARMS_PER_READ // max((len(entry.slots) for entry in changed), default=1))
+        for start in range(0, len(changed), size):
+            findings |= self._isolated(changed[start : start + size], now_ms, read_to_ms)
+        self.findings, self._inputs = findings, inputs
+
+    def _isolated(
+        self, entries: list[Entry], now_ms: int, read_to_ms: int | None
+    ) -> dict[str, Finding]:
+        """Experiments are examined together, and apart only to find the one that fails."""
+        try:
+            return self._examine(entries, now_ms, read_to_ms)
+        except (ArithmeticError, ValueError, IndexError) as error:
+            if len(entries) == 1:
+                log.error(
+                    "%r keeps its weights: its counts are unusable: %s", entries[0].name, error
+                )
+                return {}
+        halves = entries[: len(entries) // 2], entries[len(entries) // 2 :]
+        first, second = (self._isolated(half, now_ms, read_to_ms) for half in halves)
+        return first | second
+
+    def _examine(
+        self, entries: list[Entry], now_ms: int, read_to_ms: int | None
+    ) -> dict[str, Finding]:
+        histories: list[tuple[Entry, History]] = []
+        ends_ms, compactions = {}, []
+        for entry, stored in zip(entries, ledger.read_ledgers(self._store, entries), strict=True):
+            rows = ledger.to_rows(stored)
+            ends_ms[entry.name] = _exploration_end_ms(entry, rows)
+            history = gather(rows, len(entry.slots), now_ms, ends_ms[entry.name])
+            histories.append((entry, history))
+            if self._compacting:
+                compactions.append(ledger.compaction(self._store, entry, stored, history))
+        self._store.run([command for command in compactions if command])
+
+        whole = settled = assess(histories, now_ms)
+        if read_to_ms is not None:
+            settled = assess(
+                [(entry, history.before(read_to_ms)) for entry, history in histories], read_to_ms
+            )
+        return {
+            entry.name: Finding(
+                whole[entry.name],
+                settled[entry.name].preferred,
+                ends_ms[entry.name],
+                _exploration_best(entry, history, ends_ms[entry.name]),
+            )
+            for entry, history in histories
+        }
+
+
+def _exploration_end_ms(entry: Entry, rows: Rows) -> int | None:
+    if entry.definition.policy != "etc" or entry.winner:
+        return None
+    if entry.exploration:
+        return entry.exploration.ended_ms
+    return exploration_end_ms(rows, entry.active_slots, explore_length(entry.definition))
+
+
+def _exploration_best(entry: Entry, history: History, ended_ms: int | None) -> str | None:
+    if ended_ms is None:
+        return None
+    counts = np.take(history.before(ended_ms).counts, entry.active_slots, axis=1)
+    return entry.definition.arms[int(best_mean(counts))]
