@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from banditd_schemas.experiment import Experiment, check_names, folded
-from banditd_schemas.limits import MAX_EXPERIMENTS
+from banditd_schemas.limits import MAX_EXPERIMENTS, MAX_IDS
 
 Text = Annotated[str, Meta(min_length=1, description="text")]
 Port = Annotated[int, Meta(ge=1, le=65535, description="a port from 1 to 65535")]
@@ -16,6 +16,8 @@ Paths = Annotated[
     Text | Annotated[tuple[Text, ...], Meta(min_length=1)],
     Meta(description='a path such as "properties.revenue", or a list of paths to try in order'),
 ]
+
+FIELDS = ("type", "experiment", "arm", "unit_id", "event_id", "timestamp", "value")
 
 # librdkafka settings that exact counting depends on, or that have a key of their own.
 RESERVED_CLIENT_SETTINGS = frozenset(
@@ -88,7 +90,8 @@ class Events(Section, frozen=True):
     type: Paths = "type"
     experiment: Paths = "experiment"
     arm: Paths = "arm"
-    unit_id: Paths = "unit_id"
+    unit_id: Paths = ("unit_id", "anonymous_id")  # from the strongest id to the weakest
+    event_id: Paths = "event_id"
     timestamp: Paths = "timestamp"
     value: Paths = "value"
     impressions: Names = ("impression",)
@@ -97,7 +100,9 @@ class Events(Section, frozen=True):
     def __post_init__(self) -> None:
         for name in set(map(folded, self.impressions)) & set(map(folded, self.conversions)):
             raise ValueError(f"conversions: {name!r} is among the impressions too")
-        for key in ("type", "experiment", "arm", "unit_id", "timestamp", "value"):
+        if not isinstance(self.unit_id, str) and len(self.unit_id) > MAX_IDS:
+            raise ValueError(f"unit_id: must list at most {MAX_IDS} paths")
+        for key in FIELDS:
             given = getattr(self, key)
             for path in [given] if isinstance(given, str) else given:
                 if not all(path.split(".")) or path.count(".") >= 16:
@@ -120,6 +125,7 @@ class Config(Section, frozen=True):
         str,
         Meta(pattern=r"^[A-Za-z0-9_-]{1,64}(?!\n)$", description="1 to 64 letters, digits, _ or -"),
     ] = "banditd"
+    memory_mb: Annotated[int, Meta(ge=200, description="a number of MB, 200 or more")] | None = None
 
     @property
     def allocations_topic(self) -> str:

@@ -7,15 +7,24 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from banditd_schemas.durations import Duration, milliseconds
-from banditd_schemas.limits import MAX_ARMS, MAX_NAME_CHARACTERS
+from banditd_schemas.limits import MAX_ARMS, MAX_METRICS, MAX_NAME_CHARACTERS
 
 Policy = Literal["thompson", "horizon", "etc", "fixed"]
-Reward = Literal["binary", "value"]
+Reward = Annotated[
+    Literal["binary", "value", "count", "first_value"],
+    Meta(description='"binary", "value", "count" or "first_value"'),
+]
+Better = Annotated[Literal["higher", "lower"], Meta(description='"higher" or "lower"')]
+EventName = Annotated[str, Meta(min_length=1, description="an event name")]
+Moment = Annotated[
+    datetime, Meta(tz=True, description="a time with its zone, such as 2027-03-01T18:00:00Z")
+]
 
 Count = Annotated[int, Meta(ge=1, le=10**15, description="a whole number, 1 or more")]
 Positive = Annotated[float, Meta(ge=1e-12, le=1e12, description="a number above 0")]
 PriorCount = Annotated[float, Meta(ge=0.1, le=1e9)]
 
+_USUAL_REMEMBER_MS = milliseconds("30d")
 _POLICY_KEYS = {
     "explore": {"etc"},
     "horizon": {"etc", "horizon"},
@@ -45,6 +54,28 @@ def check_names(names: list[str]) -> None:
         seen.add(folded(name))
 
 
+def _check_window(window: str) -> None:
+    if not 0 < milliseconds(window) <= milliseconds("400d"):
+        raise ValueError("window: must be from 1ms to 400d")
+
+
+class Metric(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Something else to measure on an experiment's trials. It does not steer traffic."""
+
+    goal: EventName
+    reward: Reward = "binary"
+    window: Duration | None = None  # default: the experiment's
+    refunds: EventName | None = None
+    cap: Positive | None = None
+    better: Better = "higher"
+
+    def __post_init__(self) -> None:
+        if self.window:
+            _check_window(self.window)
+        if self.refunds and folded(self.refunds) == folded(self.goal):
+            raise ValueError("refunds: must differ from the goal")
+
+
 class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The arms, what counts as reward, and how traffic follows it."""
 
@@ -55,10 +86,19 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     policy: Annotated[Policy, Meta(description='"thompson", "horizon", "etc" or "fixed"')] = (
         "thompson"
     )
-    reward: Annotated[Reward, Meta(description='"binary" or "value"')] = "binary"
+    reward: Reward = "binary"
     window: Duration = "24h"
     clock_skew: Duration = "5s"
-    goal: Annotated[str, Meta(min_length=1, description="an event name")] | None = None
+    goal: EventName | None = None
+    refunds: EventName = "refund"
+    cap: Positive | None = None
+    better: Better = "higher"
+    remember: Duration | None = None
+    starts: Moment | None = None
+    metrics: Annotated[
+        dict[str, Metric],
+        Meta(max_length=MAX_METRICS, description=f"up to {MAX_METRICS} metric tables"),
+    ] = {}
     prior: Annotated[
         tuple[PriorCount, PriorCount],
         Meta(description="[alpha, beta] of a Beta prior, each from 0.1 to 1e9"),
@@ -75,13 +115,7 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     half_life: Duration | None = None
     explore: Count | None = None
     horizon: Count | None = None
-    ends: (
-        Annotated[
-            datetime,
-            Meta(tz=True, description="a time with its zone, such as 2027-03-01T18:00:00Z"),
-        ]
-        | None
-    ) = None
+    ends: Moment | None = None
     gap: Positive | None = None
     noise: Positive | None = None
 
@@ -99,16 +133,33 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         return milliseconds(self.clock_skew)
 
     @property
+    def longest_window_ms(self) -> int:
+        windows = (metric.window for metric in self.metrics.values() if metric.window)
+        return max(map(milliseconds, (self.window, *windows)))
+
+    @property
+    def remember_ms(self) -> int:
+        if self.remember:
+            return milliseconds(self.remember)
+        return max(_USUAL_REMEMBER_MS, 2 * self.longest_window_ms)
+
+    @property
+    def starts_ms(self) -> int:
+        return max(round(self.starts.timestamp() * 1000), 0) if self.starts else 0
+
+    @property
     def half_life_ms(self) -> int | None:
         return milliseconds(self.half_life) if self.half_life else None
 
     def __post_init__(self) -> None:
-        try:
-            check_names(list(self.arms))
-        except ValueError as error:
-            raise ValueError(f"arms: {error}") from None
-        if not 0 < self.window_ms <= milliseconds("400d"):
-            raise ValueError("window: must be from 1ms to 400d")
+        for key in ("arms", "metrics"):
+            try:
+                check_names(list(getattr(self, key)))
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from None
+        _check_window(self.window)
+        if not self.longest_window_ms <= self.remember_ms <= milliseconds("800d"):
+            raise ValueError("remember: must be at least the longest window, and at most 800d")
         if self.clock_skew_ms > milliseconds("1d"):
             raise ValueError("clock_skew: must be at most 1d")
         for key, policies in _POLICY_KEYS.items():

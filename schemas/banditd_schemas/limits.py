@@ -3,7 +3,11 @@
 MAX_RECORD_BYTES = 1 << 20
 MAX_UNIT_ID_CHARACTERS = 1024
 MAX_VALUE = 1e12
-MAX_TIME_MS = 1 << 43  # the year 2248: a time and an arm must fit in one double
+MAX_TIME_MS = 1 << 43  # the year 2248
+MAX_LATENESS_MS = 7 * 86_400_000  # an event this late still counts as if it had come on time
+MAX_IDS = 16  # paths in `events.unit_id`
+MAX_DAILY_CONVERSIONS = 10_000  # of one id and one goal
+MAX_METRICS = 16
 MAX_ARMS = 500  # retired ones included
 MAX_EXPERIMENTS = 10_000
 MAX_EXPERIMENTS_PER_GOAL = 1000  # one conversion must reach them all in one Lua call

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from banditd_schemas.allocation import State
-from banditd_schemas.experiment import Policy
+from banditd_schemas.experiment import Better, Policy
 
 
 class ArmStatus(Struct, gc=False):
@@ -28,12 +28,35 @@ class Regret(Struct, gc=False):
     even_split: float
 
 
+class MetricArm(Struct, gc=False):
+    """Exact counts, over the same trials as the arm's own reward."""
+
+    conversions: int
+    reward: float
+
+
+class MetricStatus(Struct):
+    better: Better
+    arms: dict[str, MetricArm]
+
+
+class HistoryStatus(Struct):
+    """How far the reading of earlier records has come, for `starts` or a recount."""
+
+    recount: bool
+    records_read: int
+    records: int
+
+
 class ExperimentStatus(Struct):
     policy: Policy
     state: State
     winner: str | None
     arms: dict[str, ArmStatus]
     regret: Regret
+    switched: int = 0  # trials that have seen more than one arm
+    metrics: dict[str, MetricStatus] = {}
+    history: HistoryStatus | None = None
 
 
 class EventCounts(Struct):
@@ -46,6 +69,9 @@ class EventCounts(Struct):
     late: int = 0
     waiting: int = 0
     unmatched: int = 0
+    refund: int = 0
+    excess: int = 0
+    link: int = 0
     ignored: int = 0
     rejected: int = 0
 

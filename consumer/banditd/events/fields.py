@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 import msgspec
 
 from banditd.errors import BadRecord, UserError
-from banditd_schemas.config import Config, Events, SchemaRegistry
+from banditd_schemas.config import FIELDS, Config, Events, SchemaRegistry
 from banditd_schemas.limits import MAX_RECORD_BYTES
 
 if TYPE_CHECKING:
     from banditd.events.avro import Registry
 
-FIELDS = ("type", "experiment", "arm", "unit_id", "timestamp", "value")
 HEADER = "header:"  # a path that starts so names a Kafka header
 _FRAME_BYTES = 5  # Confluent's: a zero, then a schema id
 
