@@ -153,10 +153,10 @@ class Oracle:
             value, event_id = event.get("value"), as_id(event.get("event_id"))
             action = Action(time, has_own_time, own, rank, kind, named, value, event_id)
             self._actions[kind, named][action] += 1
-        elif (rules := self._rules.get(named)) and event.get("arm") in rules.arms:
-            if time >= rules.starts:
-                arm = rules.arms.index(event["arm"])
-                self._impressions[named].append(Impression(time, arm, own, rank))
+            return
+        rules, arm = self._rules.get(named), event.get("arm")
+        if rules and arm in rules.arms and time >= rules.starts:
+            self._impressions[named].append(Impression(time, rules.arms.index(arm), own, rank))
 
     def result(self):
         result, best = Result(), {}

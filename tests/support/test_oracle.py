@@ -1,5 +1,6 @@
 """The oracle judges the product, so it is itself checked against worked examples."""
 
+from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
@@ -76,7 +77,7 @@ def test_a_return_renews_the_window_and_one_after_remember_starts_a_trial():
     ]
     result = counted(events)
     assert result.arms == {A: (1, 1, 2), B: (1, 1, 4)}
-    assert result.outcomes == dict(impression=2, conversion=2, repeat=1, late=1, unmatched=1)
+    assert result.outcomes == Counter(impression=2, conversion=2, repeat=1, late=1, unmatched=1)
 
 
 def test_a_resend_has_the_same_event_id_or_time_and_value_or_value_without_a_time():
