@@ -105,6 +105,8 @@ def produce(
     world = load_scenario(scenario)
     if visitors:
         world = replace(world, visitors=visitors, refresh=visitors)
+    if delay is not None and world.shop:
+        raise UserError("--delay does not apply to a shop, whose customers keep their own pace")
     if delay is not None:
         world = replace(world, delay=delay * rate / world.visitors)
     produce(world, load_config(config), experiment, traffic, as_json=as_json)

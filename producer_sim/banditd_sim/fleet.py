@@ -41,13 +41,15 @@ class Fleet:
     def run(self, rate: float) -> Iterator[int]:
         """Yields the number of visitors served, step by step."""
         total, started_s = self._world.scenario.visitors, time.monotonic()
-        while (served := int(self.shown.sum())) < total:
+        served = 0
+        while served < total:
             time.sleep(max(0, started_s + served / rate - time.monotonic()))
             with suppress(Unavailable):  # an edge keeps its last good weights
                 self._allocation = self._read_allocation() or self._allocation
             count = min(max(1, round(min(rate * _STEP_S, 10_000))), total - served)
             self._serve(served, count, total / rate)
             self._sender.release()
+            served += count
             yield count
         self._sender.finish()
 

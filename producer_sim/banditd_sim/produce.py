@@ -23,6 +23,7 @@ from banditd_sim.fleet import Fleet
 from banditd_sim.lesson import RATES, reference_run
 from banditd_sim.scenario import Scenario
 from banditd_sim.sender import Sender
+from banditd_sim.shop_fleet import ShopFleet
 
 _PATIENCE_S = 30
 
@@ -41,13 +42,19 @@ def produce(
     name = name or _matching_experiment(config, list(scenario.arms))
     store = Store(config)
     sender = Sender(config, traffic.duplicates, traffic.reorder_s, traffic.seed)
-    fleet = Fleet(scenario, name, store, sender, traffic.seed)
+    common = scenario, name, store, sender, traffic.seed
+    fleet = (
+        ShopFleet(*common, config=config, rate=traffic.rate) if scenario.shop else Fleet(*common)
+    )
     with progress_bar("visitors", scenario.visitors) as advance:
         for served in fleet.run(traffic.rate):
             advance(served)
     status = settled_status(config, store, name)
     if as_json:
         truth = {"true_regret": fleet.regret, "true_even_split": fleet.even_split_regret}
+        truth |= {
+            f"{key}_per_person": total / int(fleet.shown.sum()) for key, total in truth.items()
+        }
         print(msgspec.json.format(msgspec.json.encode({**truth, "daemon": status})).decode())
     else:
         show_result(name, status, fleet)
@@ -92,11 +99,12 @@ def settled_status(config: Config, store: Store, name: str) -> ExperimentStatus:
 
 
 def show_result(name: str, status: ExperimentStatus, fleet: Fleet) -> None:
+    people, bandit, even = int(fleet.shown.sum()), fleet.regret, fleet.even_split_regret
     console().print(
         render_experiment(name, status),
-        f"\nOver these {fleet.shown.sum():,} visitors, in expectation, from the true rates:",
-        f"  true regret of the bandit     {fleet.regret:10,.1f}",
-        f"  true regret of an even split  {fleet.even_split_regret:10,.1f}",
+        f"\nOver these {people:,} visitors, in expectation, from the true rates:",
+        f"  true regret of the bandit     {bandit:10,.1f}  ({bandit / people:.3g} a person)",
+        f"  true regret of an even split  {even:10,.1f}  ({even / people:.3g} a person)",
         sep="\n",
     )
 

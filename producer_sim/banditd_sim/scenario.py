@@ -13,6 +13,7 @@ from banditd_schemas.experiment import Experiment, Reward, check_names
 from banditd_schemas.limits import MAX_ARMS
 
 Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
+Again = Annotated[float, Meta(ge=0, le=0.9, description="a number from 0 to 0.9")]
 Factor = Annotated[float, Meta(gt=0, le=1000, description="a number above 0, up to 1000")]
 Size = Annotated[int, Meta(ge=1, le=10**9, description="a whole number from 1 to 1e9")]
 
@@ -27,6 +28,25 @@ class Arm(Struct, frozen=True, forbid_unknown_fields=True):
     spread: Annotated[float, Meta(ge=0, le=1e9, description="a standard deviation")] = 0.0
     delay: Share | None = None
     joins: Share = 0.0
+    repeats: Again = 0.0  # of orders, the share that another follows
+    refunds: Share = 0.0  # of orders
+
+    @property
+    def mean_total(self) -> float:
+        """What one buyer brings in."""
+        value = 1.0 if self.value is None else self.value
+        return value * (1 - self.refunds) / (1 - self.repeats)
+
+
+class Habits(Struct, frozen=True, forbid_unknown_fields=True):
+    """How a shop's customers behave, whatever their arm."""
+
+    logins: Share = 0.2  # of people who buy nothing; every buyer logs in
+    shared_devices: Share = 0.03  # of people
+    returns: Again = 0.3  # of visits, the share with no order that another follows
+    second_devices: Share = 0.2  # of the return visits of people who log in
+    comebacks: Again = 0.05  # of trials, the share that another follows after `remember`
+    resends: Share = 0.03  # of events
 
 
 class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
@@ -50,6 +70,7 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
     policies: Annotated[
         dict[str, dict[str, Any]], Meta(description="[policies.NAME] tables of experiment keys")
     ] = {}
+    shop: Habits | None = None
 
     @property
     def reward(self) -> Reward:
@@ -73,6 +94,12 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(f"arms.{name}.value: is missing, and other arms have one")
             if self.values == "lognormal" and (arm.value or 0) <= 0:
                 raise ValueError(f"arms.{name}.value: must be above 0 for lognormal values")
+            if not self.shop and (arm.repeats or arm.refunds):
+                raise ValueError(f"arms.{name}: repeats and refunds need a [shop] table")
+            if self.shop and (arm.joins or arm.later_rate is not None):
+                raise ValueError(f"arms.{name}: a shop takes neither joins nor later_rate")
+        if self.shop and (self.values != "lognormal" or self.cycles or self.baseline != (1, 1)):
+            raise ValueError('shop: needs values = "lognormal", and no baseline or cycles')
 
 
 def built_in_names() -> list[str]:

@@ -32,7 +32,8 @@ class World:
 
     @property
     def mean_values(self) -> Floats:
-        return np.array([1.0 if a.value is None else a.value for a in self.scenario.arms.values()])
+        """Of a trial that converts."""
+        return np.array([arm.mean_total for arm in self.scenario.arms.values()])
 
     @property
     def mean_delays(self) -> Floats:
@@ -58,12 +59,22 @@ class World:
         return gaps
 
     def draw_values(self, rng: np.random.Generator, arms: Ints) -> Floats:
-        means = self.mean_values[arms]
+        """The totals of trials that convert."""
         if self.scenario.reward == "binary":
-            return means
-        spreads = np.array([arm.spread for arm in self.scenario.arms.values()])[arms]
+            return np.ones(len(arms))
+        if not self.scenario.shop:
+            return self._draw_orders(rng, arms)
+        repeats, refunds = np.array([(a.repeats, a.refunds) for a in self.scenario.arms.values()]).T
+        kept = rng.binomial(rng.geometric(1 - repeats[arms]), 1 - refunds[arms])
+        buyers = np.repeat(np.arange(len(arms)), kept)
+        return np.bincount(buyers, self._draw_orders(rng, arms[buyers]), len(arms)).astype(float)
+
+    def _draw_orders(self, rng: np.random.Generator, arms: Ints) -> Floats:
+        means, spreads = np.array([(a.value, a.spread) for a in self.scenario.arms.values()])[
+            arms
+        ].T
         if self.scenario.values == "normal":
-            return rng.normal(means, spreads)
+            return np.asarray(rng.normal(means, spreads))
         log_variance = np.log1p((spreads / means) ** 2)
         values: Floats = rng.lognormal(np.log(means) - log_variance / 2, np.sqrt(log_variance))
         return values
