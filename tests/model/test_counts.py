@@ -1,17 +1,17 @@
 import numpy as np
 
-from banditd.model.counts import Rows, gather
+from banditd.model.counts import Amounts, gather
 
 T0 = 1_767_225_600_000
 YEAR_MS = 365 * 86_400_000
 
 
 def rows_at(times_ms, row):
-    return Rows(np.array(times_ms), np.zeros(len(times_ms), int), np.tile(row, (len(times_ms), 1)))
+    return Amounts(np.array(times_ms), np.zeros(len(times_ms), int), np.tile(row, (len(times_ms), 1)))
 
 
 def joined(*parts):
-    return Rows(
+    return Amounts(
         *(np.concatenate(column) for column in zip(*(vars(p).values() for p in parts), strict=True))
     )
 

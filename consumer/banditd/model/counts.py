@@ -22,7 +22,7 @@ _NARROWEST_MS = 1
 
 
 @dataclass(frozen=True)
-class Rows:
+class Amounts:
     """Amounts to add to one experiment's counts, in any order. A correction is negative."""
 
     times_ms: Ints  # of the impression
@@ -51,9 +51,9 @@ class History:
         ages_ms = np.abs(newest_ms - self.starts_ms) * (1 - _WIDTH_PER_AGE / 3)  # at the middle
         return self.counts * np.exp2(-np.minimum(ages_ms / half_life_ms, 100))[:, None, None]
 
-    def rows(self) -> Rows:
+    def rows(self) -> Amounts:
         periods, arms = np.nonzero(self.counts.any(axis=-1))
-        return Rows(self.starts_ms[periods], arms, self.counts[periods, arms])
+        return Amounts(self.starts_ms[periods], arms, self.counts[periods, arms])
 
 
 def period_boundaries(times_ms: Ints, now_ms: int, pinned_ms: int | None = None) -> Ints:
@@ -73,7 +73,7 @@ def period_boundaries(times_ms: Ints, now_ms: int, pinned_ms: int | None = None)
     return np.flatnonzero(starts)
 
 
-def gather(rows: Rows, arm_count: int, now_ms: int, pinned_ms: int | None = None) -> History:
+def gather(rows: Amounts, arm_count: int, now_ms: int, pinned_ms: int | None = None) -> History:
     """Sums rows into periods."""
     shown_ms = rows.shown_ms()
     if not len(shown_ms):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from banditd.model.counts import IMPRESSIONS, REWARD, Floats, Ints, Rows
+from banditd.model.counts import IMPRESSIONS, REWARD, Amounts, Floats, Ints
 from banditd_schemas.experiment import Experiment
 
 
@@ -20,7 +20,7 @@ def explore_length(experiment: Experiment) -> int:
     return max(1, math.ceil(math.log(experiment.horizon * signal) / signal))
 
 
-def exploration_end_ms(rows: Rows, arms: list[int], length: int) -> int | None:
+def exploration_end_ms(rows: Amounts, arms: list[int], length: int) -> int | None:
     """The first impression time after every arm had `length` impressions, if they all have."""
     order = np.argsort(rows.times_ms)
     last_ms = 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from banditd.experiments.catalog import Entry
-from banditd.model.counts import Floats, History, Rows, gather
+from banditd.model.counts import Amounts, Floats, History, gather
 from banditd.policy.assessment import Assessment, assess
 from banditd.policy.commit import best_mean, exploration_end_ms, explore_length
 from banditd.store import ledger
@@ -91,7 +91,7 @@ class Analysis:
         }
 
 
-def _exploration_end_ms(entry: Entry, rows: Rows) -> int | None:
+def _exploration_end_ms(entry: Entry, rows: Amounts) -> int | None:
     if entry.definition.policy != "etc" or entry.winner:
         return None
     if entry.exploration:

@@ -10,7 +10,7 @@ import secrets
 import numpy as np
 
 from banditd.experiments.catalog import Entry
-from banditd.model.counts import COLUMNS, History, Rows
+from banditd.model.counts import COLUMNS, Amounts, History
 from banditd.store import scripts
 from banditd.store.connection import Command, Store, script
 
@@ -42,12 +42,12 @@ def read_ledgers(store: Store, entries: list[Entry]) -> list[bytes]:
     return [reply or b"" for reply in store.run([("GET", store.ledger_key(e)) for e in entries])]
 
 
-def to_rows(ledger: bytes) -> Rows:
+def to_rows(ledger: bytes) -> Amounts:
     table = np.frombuffer(ledger, "<f8").reshape(-1, 1 + COLUMNS)
     if not np.isfinite(table).all():
         raise FloatingPointError("a stored count is not a finite number")
     cells = table[:, 0].astype(np.int64)
-    return Rows(cells // ARMS, cells % ARMS, table[:, 1:])
+    return Amounts(cells // ARMS, cells % ARMS, table[:, 1:])
 
 
 def compaction(store: Store, entry: Entry, ledger: bytes, history: History) -> Command | None:
