@@ -14,6 +14,7 @@ Reward = Annotated[
     Literal["binary", "value", "count", "first_value"],
     Meta(description='"binary", "value", "count" or "first_value"'),
 ]
+VALUED = ("value", "first_value")  # the rewards that need a value, and that refunds reduce
 Better = Annotated[Literal["higher", "lower"], Meta(description='"higher" or "lower"')]
 EventName = Annotated[str, Meta(min_length=1, description="an event name")]
 Moment = Annotated[
@@ -131,6 +132,16 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     @property
     def clock_skew_ms(self) -> int:
         return milliseconds(self.clock_skew)
+
+    @property
+    def measured(self) -> dict[str, Metric]:
+        """The metrics by name, in the order by which stored counts refer to them."""
+        return dict(sorted(self.metrics.items()))
+
+    @property
+    def every_metric(self) -> list["Experiment | Metric"]:
+        """The experiment's own reward is metric 0."""
+        return [self, *self.measured.values()]
 
     @property
     def longest_window_ms(self) -> int:

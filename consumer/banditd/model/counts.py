@@ -19,6 +19,7 @@ IMPRESSIONS, CONVERSIONS, REWARD, SQUARES, DELAYS = range(COLUMNS)  # squared re
 # A period is at most this share of its age, so a year takes about 150 of them.
 _WIDTH_PER_AGE = 1 / 4
 _NARROWEST_MS = 1
+MILLION = 1e6
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,25 @@ def gather(rows: Amounts, arm_count: int, now_ms: int, pinned_ms: int | None = N
         return History(shown_ms, np.zeros((0, arm_count, COLUMNS)))
     # Only impressions start periods: a late conversion then finds the one that its own joined.
     starts_ms = shown_ms[period_boundaries(shown_ms, now_ms, pinned_ms)]
+    return History(starts_ms, by_period(rows, arm_count, starts_ms))
+
+
+def by_period(rows: Amounts, arm_count: int, starts_ms: Ints) -> Floats:
     cells = np.searchsorted(starts_ms[1:], rows.times_ms, side="right") * arm_count + rows.arms
-    columns = [np.bincount(cells, column, len(starts_ms) * arm_count) for column in rows.counts.T]
-    return History(
-        starts_ms, np.stack(columns, axis=-1, dtype=float).reshape(-1, arm_count, COLUMNS)
-    )
+    return add_up(cells, rows.counts, len(starts_ms) * arm_count).reshape(-1, arm_count, COLUMNS)
+
+
+def add_up(cells: Ints, amounts: Floats, size: int) -> Floats:
+    """Sums (row, column) into (cell, column)."""
+    columns = list(amounts.T)
+    columns[REWARD] = millionths(columns[REWARD])
+    sums = np.stack([np.bincount(cells, column, size) for column in columns], axis=-1, dtype=float)
+    sums[:, REWARD] /= MILLION
+    return sums
+
+
+def millionths(values: Floats) -> Floats:
+    """Money becomes whole numbers, whose sum is exact, and so the same in any order."""
+    scaled = values * MILLION
+    whole = np.rint(scaled)
+    return np.where(whole / MILLION == values, whole, scaled)
