@@ -1,0 +1,150 @@
+"""Drops rows that can never matter again. Doing so changes no later difference of tallies."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from banditd.counting.counts import DAY_MS
+from banditd.counting.identity import Sightings, first_links, households, spells
+from banditd.counting.pairing import pair_up
+from banditd.counting.rows import Conversions, Impressions, Keyed, Links, Rows
+from banditd.counting.rules import Rules
+from banditd.counting.table import Hashes, combined, distinct, find, firsts, in_time_order, lasts
+from banditd.model.counts import Ints, Mask
+from banditd_schemas.limits import MAX_DAILY_CONVERSIONS
+
+K = TypeVar("K", bound=Keyed)
+
+LINK_LIFE_MS = 400 * DAY_MS  # the longest that a browser keeps a cookie
+
+
+def thin(rows: Rows, rules: Rules) -> Rows:
+    """Drops what an id's other rows make needless. Tables must be in order of id, and stay so."""
+    return Rows(
+        _thinned(rows.impressions, lambda each: _outer_impressions(each, rules)),
+        _thinned(rows.conversions, _needed_conversions),
+        _thinned(rows.links, _outer_links),
+        _thinned(rows.backlinks, lambda each: _latest(combined(each.id, each.other), each.time_ms)),
+        _thinned(rows.holds, lambda each: _latest(each.id, each.time_ms)),
+    )
+
+
+def aged(rows: Rows, rules: Rules, horizon_ms: int) -> Hashes:
+    """The ids of which `forget` might drop a row."""
+    silence_ms = rules.shortest_silence_ms
+    lives_ms = (silence_ms, silence_ms, LINK_LIFE_MS, LINK_LIFE_MS, 0)
+    pairs = zip(rows.tables, lives_ms, strict=True)
+    return distinct(np.concatenate([t.id[t.time_ms <= horizon_ms - life] for t, life in pairs]))
+
+
+def forget(rows: Rows, rules: Rules, horizon_ms: int) -> Rows:
+    """Drops what no event dated from `horizon_ms` on can reach. It needs whole households."""
+    impressions, conversions, links = rows.impressions, rows.conversions, first_links(rows.links)
+    holds = rows.holds[rows.holds.time_ms > horizon_ms]
+    held = distinct(households(holds.id, links))
+    homes = households(impressions.id, links), households(conversions.id, links)
+
+    pairs, shared = pair_up(impressions, conversions, links, rules)
+    shown = len(impressions)
+    shown_lately = shared.ends_ms[shared.of[:shown]] > horizon_ms
+    # Conversions go after the impressions beside them, never before. One that is read again, for
+    # a recount say, then finds no trial that it could count in a second time.
+    bought_lately = _open_spells(conversions, links, rules, horizon_ms)
+    bought_lately[pairs.source[np.isin(shared.of[shown:], shared.of[:shown])]] = True
+
+    renewed = distinct(rows.links.id[rows.links.time_ms > horizon_ms - LINK_LIFE_MS])
+    in_use = find(distinct(np.concatenate(homes)), households(rows.links.id, links))[1]
+    backlinks = rows.backlinks
+    positions, linked = find(links.id, backlinks.other)
+    linked[linked] = links.other[positions[linked]] == backlinks.id[linked]
+    return Rows(
+        impressions[shown_lately | find(held, homes[0])[1]],
+        conversions[bought_lately | find(held, homes[1])[1]],
+        rows.links[in_use | find(renewed, rows.links.id)[1]],
+        backlinks[linked],
+        holds,
+    )
+
+
+def copies(conversions: Conversions) -> Mask:
+    """All but one of each set of identical rows."""
+    keys = _fingerprints(conversions)
+    order = np.argsort(keys)
+    repeated = np.empty(len(keys), dtype=bool)
+    repeated[order] = ~firsts(keys[order])
+    return repeated
+
+
+def excess(conversions: Conversions) -> Mask:
+    """Those past the day's limit for their id and goal, which bounds what one id can cost."""
+    surplus = np.zeros(len(conversions), dtype=bool)
+    if len(conversions) > MAX_DAILY_CONVERSIONS:
+        day = conversions.time_ms // DAY_MS
+        keys = combined(conversions.id, conversions.experiment, conversions.goal, day)
+        ordered = np.sort(keys)
+        if (ordered[MAX_DAILY_CONVERSIONS:] == ordered[:-MAX_DAILY_CONVERSIONS]).any():
+            order = np.lexsort((_fingerprints(conversions), conversions.time_ms, keys))
+            past = ordered[MAX_DAILY_CONVERSIONS:] == ordered[:-MAX_DAILY_CONVERSIONS]
+            surplus[order[MAX_DAILY_CONVERSIONS:]] = past
+    return surplus
+
+
+def _fingerprints(rows: Conversions) -> Hashes:
+    kind = rows.experiment.astype(np.uint64) << np.uint64(16) | rows.rank << 1 | rows.own
+    value = rows.value.view(np.uint64)
+    return combined(rows.id, rows.time_ms, kind, rows.goal, value, rows.resend_key)
+
+
+def _thinned(table: K, needed: Callable[[K], Mask]) -> K:
+    """Asks only about ids that have several rows, as most have one."""
+    starts = firsts(table.id)
+    kept = starts & lasts(starts)
+    if kept.all():
+        return table
+    several = np.flatnonzero(~kept)
+    kept[several] = needed(table[several])
+    return table[kept]
+
+
+def _outer_impressions(rows: Impressions, rules: Rules) -> Mask:
+    """The first and the last in each stretch of one window cover all that those between do."""
+    places, known = find(rules.numbers, rows.experiment)
+    stretch = rows.time_ms // (rules.shortest_window_ms[places] if known.any() else 1)
+    cell = rows.arm.astype(np.uint64) << np.uint64(24) | rows.segment.astype(np.uint64) << 8
+    order, starts = in_time_order(
+        combined(rows.id, rows.experiment, cell | rows.rank, stretch), rows.time_ms
+    )
+    earliest, latest = order[starts], order[lasts(starts)]
+    kept = np.zeros(len(rows), dtype=bool)
+    kept[earliest] = kept[latest[rows.time_ms[latest] > rows.time_ms[earliest]]] = True
+    return kept & known
+
+
+def _needed_conversions(rows: Conversions) -> Mask:
+    kept = ~copies(rows)
+    kept[kept] = ~excess(rows[kept])
+    return kept
+
+
+def _outer_links(rows: Links) -> Mask:
+    """The first says whose the id is, and the last how long it is remembered."""
+    order = np.lexsort((rows.other_rank, rows.other, rows.time_ms, rows.id))
+    starts = firsts(rows.id[order])
+    kept = np.empty(len(rows), dtype=bool)
+    kept[order] = starts | lasts(starts)
+    return kept
+
+
+def _latest(keys: Hashes, times_ms: Ints) -> Mask:
+    order, starts = in_time_order(keys, times_ms)
+    kept = np.empty(len(keys), dtype=bool)
+    kept[order] = lasts(starts)
+    return kept
+
+
+def _open_spells(rows: Conversions, links: Links, rules: Rules, horizon_ms: int) -> Mask:
+    """Whether each might yet be joined by an impression, in any experiment."""
+    same, ends_ms = np.zeros(len(rows), dtype=np.int64), rules.latest_spell_ends_ms(rows.time_ms)
+    own = spells(Sightings(rows.id, rows.rank, rows.time_ms, same, ends_ms), links)
+    return own.ends_ms[own.of] > horizon_ms
