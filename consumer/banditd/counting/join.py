@@ -1,0 +1,64 @@
+"""What a batch of rows adds to the counts: tally(old + new) - tally(old), over its people."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from banditd.counting.counts import Counts, Tally
+from banditd.counting.identity import first_links
+from banditd.counting.people import People
+from banditd.counting.rows import Keyed, Rows
+from banditd.counting.rules import Rules
+from banditd.counting.table import distinct, find, firsts, lasts, matches
+from banditd.counting.tally import first_impressions, tally
+
+# A batch from a backlog spans hours. Its trials share rows that are at most this share of their
+# age wide, on a power-of-two grid, so a row always lies within one of the model's periods.
+_WIDTH_PER_AGE = 1 / 64
+
+
+def prepare(people: People, new: Rows, rules: Rules, event_ms: int) -> Rows:
+    """The batch as it will be remembered. `event_ms` is how far the topics' own time has come."""
+    new = rules.relevant(new).each(Keyed.by_id)
+    links = first_links(new.links)
+    known = people.links_of(links.id)
+    positions, found = find(known.id, links.id)
+    found[found] = known.time_ms[positions[found]] < links.time_ms[found]
+    # An old log that is being sent would be forgotten as it came, between one event and the next.
+    past_ms = event_ms - rules.shortest_silence_ms
+    tables = new.impressions, new.conversions
+    held = distinct(np.concatenate([table.id[table.time_ms < past_ms] for table in tables]))
+    holds = Keyed.of(len(held), id=held, time_ms=event_ms)
+    return replace(new, backlinks=links[~found].reversed().by_id(), holds=holds)
+
+
+def difference(people: People, new: Rows, rules: Rules, now_ms: int) -> Tally:
+    """`new` is prepared, and not yet among `people`."""
+    links, impressions = new.backlinks.reversed(), new.impressions
+    others = np.concatenate([new.conversions.id, links.id, links.other])
+    old = rules.relevant(people.related(distinct(np.concatenate([impressions.id, others]))))
+
+    # Most impressions are all that is known of their person, and so simply start a trial.
+    starts = firsts(impressions.id)
+    alone = starts & lasts(starts)
+    known = distinct(np.concatenate([others, *(table.id for table in old.tables)]))
+    alone[matches(impressions.id, known)[1]] = False
+    strangers = impressions[alone]
+    started = int(rules.reported[rules.places(strangers.experiment)].sum())
+
+    rest = Rows(impressions[~alone], new.conversions, links)
+    change = tally(Rows.joined([old, rest]), rules) + -tally(old, rules)
+    change += Tally(first_impressions(strangers), Counter(impression=started))
+    return replace(change, counts=_coarsened(change.counts, rules, now_ms))
+
+
+def _coarsened(counts: Counts, rules: Rules, now_ms: int) -> Counts:
+    places = rules.places(counts.experiment)
+    ticks_ms = rules.tick_ms[places]
+    times_ms = counts.time_ms - counts.time_ms % ticks_ms
+    newest_ms = np.zeros(len(rules.numbers), dtype=np.int64)
+    np.maximum.at(newest_ms, places, np.minimum(times_ms, now_ms))
+    widest_ms = np.maximum((newest_ms[places] - times_ms) * _WIDTH_PER_AGE, 1)
+    shifts = np.log2(widest_ms).astype(np.int64) * (ticks_ms > 1)
+    return replace(counts, time_ms=times_ms).summed(times_ms >> shifts << shifts)
