@@ -1,0 +1,91 @@
+"""A shard's log: any replica appends rows to it, and the shard's owner reads them."""
+
+import secrets
+from collections import Counter
+from dataclasses import dataclass, field
+
+import msgspec
+
+from banditd.counting.rows import Rows
+from banditd.errors import Superseded, Unavailable
+from banditd.store import scripts
+from banditd.store.checkpoints import Checkpoint, Coverage
+from banditd.store.connection import Command, Store, script
+from banditd.store.packing import pack, unpack
+
+# Each entry starts with a random tag. After a failover, another entry can have the same position.
+_TAG_BYTES = 32
+_MOST_UNJOINED_BYTES = 32 << 20  # a second or two of the join's work
+_BYTES_PER_READ = 1 << 20  # holds Redis for a millisecond or two
+_KEYS = ("state", "log", "clocks", "offsets", "history")
+
+
+@dataclass
+class Append:
+    """One call to one shard. It does nothing unless every expected value is the stored one."""
+
+    shard: int
+    rows: Rows = field(default_factory=Rows)
+    checkpoints: dict[str, tuple[Checkpoint | None, Checkpoint]] = field(default_factory=dict)
+    coverage: dict[str, tuple[Coverage, Coverage]] = field(default_factory=dict)
+    clocks: dict[str, int] = field(default_factory=dict)
+    event_ms: int = 0
+    outcomes: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Tail:
+    """Some entries, and where the shard stood when they were read."""
+
+    rows: Rows
+    entries: int
+    nbytes: int
+    last_tag: bytes
+    counting_revision: int
+    head: int
+    event_ms: int
+    clocks: dict[str, int]
+    coverage: dict[str, Coverage]
+
+
+def append(store: Store, counting_revision: int, appends: list[Append]) -> None:
+    replies = store.run([_command(store, counting_revision, each) for each in appends])
+    if 0 in replies:
+        raise Superseded("Redis has other checkpoints or experiments than expected")
+    if -1 in replies:
+        raise Unavailable("the replica that joins events has not kept up with those that read them")
+
+
+def read_log(store: Store, shard: int, after: int, last: int | None = None) -> Tail:
+    keys = [store.key(shard, name) for name in ("state", "log", "clocks", "history")]
+    arguments = after, "" if last is None else last, _BYTES_PER_READ
+    state, entries, clocks, coverage = store.one(*script(scripts.READ_LOG, keys, *arguments))
+    revision, head, event_ms = (int(each or 0) for each in state)
+    return Tail(
+        unpack(memoryview(entry)[_TAG_BYTES:] for entry in entries),
+        len(entries),
+        sum(map(len, entries)),
+        entries[-1][:_TAG_BYTES] if entries else b"",
+        revision,
+        head,
+        event_ms,
+        {partition: int(float(clock)) for partition, clock in _by_partition(clocks).items()},
+        {partition: Coverage.decode(each) for partition, each in _by_partition(coverage).items()},
+    )
+
+
+def _command(store: Store, counting_revision: int, call: Append) -> Command:
+    moves = [
+        (_KEYS.index(key) + 1, partition, old.encode() if old else "", new.encode())
+        for key, changes in (("offsets", call.checkpoints), ("history", call.coverage))
+        for partition, (old, new) in changes.items()
+    ]
+    additions = dict(+call.outcomes)
+    header = [counting_revision, _MOST_UNJOINED_BYTES, moves, call.clocks, call.event_ms, additions]
+    entry = secrets.token_hex(_TAG_BYTES // 2).encode() + pack(call.rows) if len(call.rows) else b""
+    keys = [store.key(call.shard, name) for name in _KEYS]
+    return script(scripts.APPEND, keys, msgspec.msgpack.encode(header), entry)
+
+
+def _by_partition(pairs: list[bytes]) -> dict[str, bytes]:
+    return dict(zip(map(bytes.decode, pairs[::2]), pairs[1::2], strict=True))
