@@ -1,0 +1,99 @@
+"""Takes live records to the shards' logs. A feed lasts from one resumption to the next."""
+
+from collections import Counter
+
+from confluent_kafka import Message
+
+from banditd.clock import now_ms
+from banditd.counting.rows import Rows
+from banditd.events.reader import Reader
+from banditd.ingest.clocks import Clocks
+from banditd.ingest.dead_letters import DeadLetters
+from banditd.ingest.readers import Readers
+from banditd.ingest.shards import Shards
+from banditd.kafka.source import Position, Run, runs_of
+from banditd.services import Services
+from banditd.store import log
+from banditd.store.checkpoints import Checkpoint, Checkpoints
+
+
+class Feed:
+    def __init__(
+        self,
+        services: Services,
+        shards: Shards,
+        checkpoints: list[Checkpoints],
+        topic_ids: dict[str, str],
+        clocks: Clocks,
+        dead_letters: DeadLetters,
+    ) -> None:
+        """`topic_ids` is by partition, and names those that are read."""
+        self._services, self._shards, self._dead_letters = services, shards, dead_letters
+        self._checkpoints = checkpoints  # what Redis holds, shard by shard
+        self._readers = Readers(services, shards.catalog.counted, topic_ids)
+        self.topic_ids, self.clocks = topic_ids, clocks
+
+    def take(self, messages: list[Message]) -> None:
+        runs = runs_of(messages)
+        # Reading resumes at the lowest shard's checkpoint, so others may have had some records.
+        if all(self._readers.all_begun(run) and all(self._lacks(run)) for run in runs):
+            self._append(messages, runs, self._readers.for_all, self._lacks(runs[0]))
+            return
+        for run in runs:
+            ahead = [
+                each[run.partition].offset for each in self._checkpoints if run.partition in each
+            ]
+            for part, reader in self._readers.split(run, ahead):
+                self._append(part.messages, [part], reader, self._lacks(part))
+
+    def tick(self, positions: dict[str, Position]) -> None:
+        """Moves the checkpoints and clocks of quiet partitions."""
+        self._send([self._moving(shard, positions) for shard in self._services.store.shards])
+
+    def _append(
+        self, messages: list[Message], runs: list[Run], reader: Reader, lacking: list[bool]
+    ) -> None:
+        batch = reader.read(messages)
+        self._dead_letters.send(messages, batch.faults, self.topic_ids)
+        for run in runs:
+            self.clocks.observe(run.partition, run.messages, now_ms())
+        positions = {run.partition: run.end for run in runs}
+        self._send(
+            [
+                self._moving(
+                    shard, positions, self._shards.share(shard, batch.rows), batch.uncounted
+                )
+                for shard in self._services.store.shards
+                if lacking[shard]
+            ]
+        )
+
+    def _lacks(self, run: Run) -> list[bool]:
+        """For each shard, whether it has yet to get the run."""
+        stored = (shard.get(run.partition) for shard in self._checkpoints)
+        return [
+            checkpoint is None or checkpoint.offset <= run.first_offset for checkpoint in stored
+        ]
+
+    def _moving(
+        self,
+        shard: int,
+        positions: dict[str, Position],
+        rows: Rows | None = None,
+        outcomes: Counter[str] | None = None,
+    ) -> log.Append:
+        call, survey = log.Append(shard, rows or Rows()), self._services.surveyor.latest
+        for partition, position in positions.items():
+            old = self._checkpoints[shard].get(partition)
+            new = Checkpoint(*position, self.topic_ids[partition])
+            call.checkpoints[partition] = old, old if old and old.offset >= new.offset else new
+            call.clocks[partition] = self.clocks.at(partition, position[0], survey)
+        call.event_ms = self.clocks.event_ms
+        if outcomes and shard == 0:
+            call.outcomes = outcomes
+        return call
+
+    def _send(self, calls: list[log.Append]) -> None:
+        log.append(self._services.store, self._shards.catalog.counting_revision, calls)
+        for call in calls:
+            self._checkpoints[call.shard] |= {p: new for p, (_, new) in call.checkpoints.items()}

@@ -1,0 +1,173 @@
+"""Reads earlier records for experiments that were not known when those records passed.
+
+That is how `starts` and `banditd recount` get their history. Its progress is stored with the rows,
+as live checkpoints are, so it goes on after a crash.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from banditd.experiments.entry import Entry
+from banditd.ingest.dead_letters import DeadLetters
+from banditd.ingest.readers import Readers, first_offset
+from banditd.ingest.shards import Shards
+from banditd.kafka.source import Run, Source, runs_of
+from banditd.services import Services
+from banditd.store import log as shard_log
+from banditd.store.checkpoints import Checkpoints, Coverage, Job, read_coverage
+from banditd.store.notices import set_notice
+
+log = logging.getLogger(__name__)
+
+_EARLY_STAMP_MS = 3_600_000  # how long before its own time a record may have been stamped
+# The first reading dealt with the other faults, which are the same for every experiment.
+_OWN_FAULTS = {"missing_arm", "unknown_arm", "bad_unit_id", "bad_timestamp", "bad_value"}
+
+
+class History:
+    """Like a feed, it lasts from one resumption to the next."""
+
+    def __init__(
+        self,
+        services: Services,
+        shards: Shards,
+        topic_ids: dict[str, str],
+        dead_letters: DeadLetters,
+    ) -> None:
+        self._services, self._shards, self._dead_letters = services, shards, dead_letters
+        self._topic_ids = topic_ids
+        self._coverage = [
+            {partition: stored.get(partition, Coverage()) for partition in topic_ids}
+            for stored in read_coverage(services.store)
+        ]
+        self._source: Source | None = None
+        self._reading: dict[str, tuple[int, Readers]] = {}  # by partition: the job's shard
+
+    @property
+    def pending(self) -> bool:
+        return any(each.jobs for shard in self._coverage for each in shard.values())
+
+    def plan(self, checkpoints: list[Checkpoints]) -> None:
+        """Call it before any live record is appended: the checkpoints are where history ends."""
+        last = self._shards.catalog.last_number
+        calls = [shard_log.Append(shard) for shard in self._services.store.shards]
+        for call, coverage, reached in zip(calls, self._coverage, checkpoints, strict=True):
+            for partition, old in coverage.items():
+                end = reached[partition].offset if partition in reached else 0
+                entries = self._shards.entries[call.shard] if end else []
+                late = [each for each in entries if each.number > old.number and not each.format_1]
+                jobs = (*old.jobs, *self._jobs(late, partition, end))
+                call.coverage[partition] = old, Coverage(max(last, old.number), jobs)
+        self._send(calls)
+
+    def verify(self) -> None:
+        """Redis may have gone back to before the plan, and no checkpoint would show it."""
+        shards = enumerate(self._coverage)
+        self._send(
+            [shard_log.Append(s, coverage={p: (c, c) for p, c in by.items()}) for s, by in shards]
+        )
+
+    def step(self) -> None:
+        if not (self._source and self._source.placed):
+            self._place()
+        assert self._source
+        for run in runs_of(self._source.poll()):
+            self._take(run)
+        # A job can end in transaction markers, which are never delivered.
+        for partition, (offset, _) in self._source.positions().items():
+            if partition in self._reading and offset >= self._job(partition).end:
+                self._send([self._advancing(partition, offset)])
+        if not self.pending:
+            self.close()
+
+    def close(self) -> None:
+        if self._source:
+            self._source.close()
+            self._source = None
+
+    def _jobs(self, entries: list[Entry], partition: str, end: int) -> Iterator[Job]:
+        starts = {entry.number: self._start(entry, partition, end) for entry in entries}
+        if starts := {number: start for number, start in starts.items() if start < end}:
+            yield Job(tuple(starts), min(starts.values()), min(starts.values()), end)
+
+    def _start(self, entry: Entry, partition: str, end: int) -> int:
+        if not (starts_ms := entry.definition.starts_ms):
+            return first_offset(entry, partition, self._topic_ids[partition])
+        cluster, margin_ms = (
+            self._services.cluster,
+            entry.definition.clock_skew_ms + _EARLY_STAMP_MS,
+        )
+        kept_from = cluster.starts([partition]).get(partition, 0)
+        if kept_from and cluster.offset_at(partition, starts_ms, end) <= kept_from:
+            self._say_cut_short([entry], partition, kept_from)
+        return cluster.offset_at(partition, max(starts_ms - margin_ms, 0), end)
+
+    def _place(self) -> None:
+        """Each partition is read for one job at a time."""
+        self._source = self._source or Source(self._services.config.kafka)
+        self._reading, starts = {}, {}
+        kept_from = self._services.cluster.starts(list(self._topic_ids))
+        for shard, coverage in enumerate(self._coverage):
+            for partition in [p for p in coverage if coverage[p].jobs and p not in starts]:
+                job = coverage[partition].jobs[0]
+                entries = [e for e in self._shards.entries[shard] if e.number in job.numbers]
+                readers = Readers(self._services, entries, {partition: self._topic_ids[partition]})
+                self._reading[partition] = shard, readers
+                starts[partition] = max(job.offset, kept_from.get(partition, 0)), -1
+                if starts[partition][0] > job.offset:
+                    self._say_cut_short(entries, partition, starts[partition][0])
+                if not entries:  # they have been deleted
+                    starts[partition] = job.end, -1
+        self._source.read_only(starts)
+        for partition, (offset, _) in starts.items():
+            self._send([self._advancing(partition, offset)])
+
+    def _take(self, run: Run) -> None:
+        if run.partition not in self._reading:
+            return
+        (shard, readers), job = self._reading[run.partition], self._job(run.partition)
+        recount = all(e.outgoing for e in self._shards.entries[shard] if e.number in job.numbers)
+        for part, reader in readers.split(run, [job.end]):
+            if part.first_offset >= job.end:
+                break
+            batch = reader.read(part.messages)
+            faults = {
+                i: f for i, f in batch.faults.items() if f.reason in _OWN_FAULTS and not recount
+            }
+            self._dead_letters.send(part.messages, faults, {run.partition: str(job.numbers)})
+            call = self._advancing(run.partition, part.end[0])
+            call.rows, call.outcomes = batch.rows, Counter(f.reason for f in faults.values())
+            self._send([call])
+
+    def _job(self, partition: str) -> Job:
+        return self._coverage[self._reading[partition][0]][partition].jobs[0]
+
+    def _advancing(self, partition: str, offset: int) -> shard_log.Append:
+        shard = self._reading[partition][0]
+        old = self._coverage[shard][partition]
+        job, *others = old.jobs
+        if offset < job.end:
+            others.insert(0, replace(job, offset=offset))
+        elif self._source:
+            del self._reading[partition]
+            self._source.stop_reading()
+        return shard_log.Append(
+            shard, coverage={partition: (old, replace(old, jobs=tuple(others)))}
+        )
+
+    def _send(self, calls: list[shard_log.Append]) -> None:
+        shard_log.append(self._services.store, self._shards.catalog.counting_revision, calls)
+        for call in calls:
+            self._coverage[call.shard] |= {p: new for p, (_, new) in call.coverage.items()}
+
+    def _say_cut_short(self, entries: list[Entry], partition: str, offset: int) -> None:
+        for entry in entries:
+            text = (
+                f"{entry.name} lacks the first part of its history: retention had removed it from"
+                f" {partition.rpartition(':')[0]}, so its counts are partial."
+            )
+            log.warning("%s (%s now starts at offset %d)", text, partition, offset)
+            set_notice(self._services.store, f"history {entry.name}", text)
