@@ -81,6 +81,18 @@ def conclude(experiment: str, arm: str, config: ConfigFile) -> None:
 
 
 @app.command()
+def recount(
+    experiment: str,
+    config: ConfigFile,
+    wait: Annotated[bool, typer.Option(help="Wait until the new counts are in place.")] = True,
+) -> None:
+    """Count an experiment again from Kafka, by the file's definition."""
+    from banditd.commands.recount import recount
+
+    recount(_load(config), experiment, wait=wait)
+
+
+@app.command()
 def export(config: ConfigFile, experiment: Annotated[str | None, typer.Argument()] = None) -> None:
     """Print counts per period and arm as CSV."""
     from banditd.commands.export import export

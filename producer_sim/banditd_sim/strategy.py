@@ -79,4 +79,6 @@ class Banditd:
         if self._explored_ms is None and shown.min() >= explore_length(self._experiment):
             self._explored_ms = now_ms
         if self._explored_ms is not None and now_ms >= self._explored_ms + self._wait_ms:
-            self._winners = best_mean(history.before(self._explored_ms).counts)
+            self._winners = best_mean(
+                history.before(self._explored_ms).counts, self._experiment.better
+            )

@@ -10,7 +10,6 @@ MAX_DAILY_CONVERSIONS = 10_000  # of one id and one goal
 MAX_METRICS = 16
 MAX_ARMS = 500  # retired ones included
 MAX_EXPERIMENTS = 10_000
-MAX_EXPERIMENTS_PER_GOAL = 1000  # one conversion must reach them all in one Lua call
 MAX_NAME_CHARACTERS = 128
 MAX_FILE_BYTES = 16 << 20
 MAX_REQUEST_BYTES = 64 << 10

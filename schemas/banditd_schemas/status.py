@@ -1,6 +1,6 @@
 """What `GET /v1/status` and `banditd status --json` answer."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from banditd_schemas.allocation import State
 from banditd_schemas.experiment import Better, Policy
@@ -76,8 +76,18 @@ class EventCounts(Struct):
     rejected: int = 0
 
 
+class Memory(Struct):
+    """Days are null where growth will level off in time."""
+
+    remembered_bytes: int = 0
+    replica_full: bool = False
+    replica_days_left: float | None = None
+    redis_days_left: float | None = None
+
+
 class Status(Struct):
     experiments: dict[str, ExperimentStatus]
     events: EventCounts
     rejected_by_reason: dict[str, int]
     notices: list[str]
+    memory: Memory = field(default_factory=Memory)

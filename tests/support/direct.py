@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from types import SimpleNamespace
 
 import msgspec
 from confluent_kafka import Message
@@ -10,17 +11,19 @@ from banditd.commands.status import read_status
 from banditd.events.fields import Fields
 from banditd.events.reader import Reader
 from banditd.experiments.catalog import Catalog, applying
-from banditd.ingest.calls import Planner
 from banditd.ingest.clocks import Clocks
+from banditd.ingest.feed import Feed
+from banditd.ingest.owner import Owner
+from banditd.ingest.shards import Shards
 from banditd.kafka.survey import Survey
 from banditd.store.catalog import change_catalog
+from banditd.store.checkpoints import read_appended_clocks, read_checkpoints, register_partitions
 from banditd.store.connection import Store
-from banditd.store.ingest import Packer
-from banditd.store.progress import read_checkpoints, register_partitions
 from banditd_schemas.config import Config
 
 T0 = 1_767_225_600_000
 PARTITION = "events:0"
+ROOMY = 1 << 40
 
 
 def messages(events, first_offset=0, at=T0):
@@ -40,52 +43,64 @@ class Direct:
             "experiments": experiments or {"checkout": {"arms": ["A", "B", "C"]}},
         }
         self.config = config = msgspec.convert(document | settings, Config)
-        self.store = Store(config)
-        self.catalog = change_catalog(
-            self.store, Catalog(), lambda c: applying(c, config.experiments)
+        self.store = store = Store(config)
+        self.catalog = change_catalog(store, Catalog(), lambda c: applying(c, config.experiments))
+        self.shards = Shards(store, self.catalog)
+        register_partitions(store, [PARTITION])
+        fields, self._surveyor = Fields(config), SimpleNamespace(latest=None)
+        self.reader = Reader(config.events, fields, self.catalog.counted)
+        services = SimpleNamespace(
+            config=config, store=store, fields=fields, surveyor=self._surveyor
         )
-        register_partitions(self.store, [PARTITION])
-        self.reader = Reader(config.events, Fields(config), self.catalog.live)
-        clocks = Clocks(0)
-        clocks.reset({PARTITION: 0})
-        checkpoints = read_checkpoints(self.store)
-        self.planner = Planner(
-            Packer(self.store, self.catalog), checkpoints, {PARTITION: ""}, clocks
-        )
+        checkpoints = read_checkpoints(store)
         self.offset = min(shard[PARTITION].offset if shard else 0 for shard in checkpoints)
+        clocks = Clocks(read_appended_clocks(store, [PARTITION]))
+        dead_letters = SimpleNamespace(send=lambda *_: None)
+        self._feed = Feed(services, self.shards, checkpoints, {PARTITION: ""}, clocks, dead_letters)
+        self.owners = []
 
-    def plan(self, events, now=T0):
+    def append(self, events, now=T0):
+        """The records are stamped `now`, and are the last that the topic has then."""
         records = messages(events, self.offset, now)
+        self._survey(self.offset, now)
+        self._feed.clocks.at(PARTITION, self.offset, self._surveyor.latest)
+        if records:
+            self._feed.take(records)
         self.offset += len(records)
-        return list(
-            self.planner.count(records, self.reader.read(records), self._survey(now), now, now)
-        )
+        return self
 
-    def run(self, calls):
-        """Whether each ingest call was taken."""
-        return [reply for reply in self.store.run(calls) if reply is not None]
+    def take_over(self):
+        self.owners = [Owner(self.store, shard, self.shards) for shard in self.store.shards]
+        return self
+
+    def join(self):
+        for owner in self.owners or self.take_over().owners:
+            while owner.join(self.shards, ROOMY):
+                pass
+        return self
 
     def feed(self, events, now=T0):
-        for calls in self.plan(events, now):
-            assert all(self.run(calls))
+        return self.append(events, now).join()
+
+    def snapshot(self, steps=10**9):
+        """Goes on with a snapshot, or begins one."""
+        for owner in self.join().owners:
+            owner._snapshots.note(10**9, 0)
+            for _ in range(steps):
+                owner.snapshot(self.shards)
+                if not owner._snapshots._sweep:
+                    break
         return self
 
-    def wait_until(self, now, ticks=2):
-        for _ in range(ticks):
-            assert all(
-                self.run(self.planner.tick({PARTITION: (self.offset, -1)}, self._survey(now), now))
-            )
-        return self
+    def wait_until(self, now):
+        """Others' events go on until then. Conversions take a second sweep to be forgotten."""
+        return self.feed([{"type": "page"}], now).snapshot().snapshot()
 
     def status(self):
         return read_status(self.store)
 
-    def tables(self):
-        shards, memories_ms = self.store.shards, self.catalog.memories_ms
-        return [k for s in shards for m in memories_ms for k in self.planner.packer.tables(s, m)]
-
     def remembered(self):
-        return sum(self.store.run([("HLEN", key) for key in self.tables()]))
+        return sum(len(owner.people) for owner in self.owners)
 
-    def _survey(self, now):
-        return Survey([PARTITION], {}, {PARTITION: self.offset}, now)
+    def _survey(self, end, now):
+        self._surveyor.latest = Survey([PARTITION], {}, {PARTITION: end}, now)

@@ -30,7 +30,8 @@ from banditd_schemas.config import Config
 from banditd_sim.services.kafka_server import create_topics
 from banditd_sim.services.replica import Replica
 from tests.support import saboteur
-from tests.support.model import Tally, conversion, impression, observed
+from tests.support.model import conversion, impression
+from tests.support.oracle import Oracle, observed
 
 
 def eventually(check, seconds=45):
@@ -97,7 +98,7 @@ class Rig:
         self.producer = self.new_producer()
         self.admin = AdminClient(self.client)
         self.redis = redis.Redis.from_url(redis_url)
-        self.tally = Tally()
+        self.tallied = []  # (events, when they were sent)
         self.replicas = []
 
     def new_producer(self, **settings):
@@ -167,8 +168,15 @@ class Rig:
         assert self.producer.flush(90) == 0
 
     def send_tallied(self, events, **options):
-        self.tally.add(events)
+        self.tallied.append((events, options.get("timestamp") or now_ms()))
         self.send(events, **options)
+
+    def expected(self):
+        """What the oracle makes of the tallied events, under the present settings."""
+        oracle = Oracle(self.settings["experiments"])
+        for events, sent_ms in self.tallied:
+            oracle.add(events, sent_ms)
+        return oracle.result()
 
     def catalog(self):
         return read_catalog(Store(self.config), Catalog())
@@ -185,7 +193,7 @@ class Rig:
         return eventually(self.status)
 
     def assert_exact(self, seconds=45):
-        assert observed(self.settled(seconds)) == self.tally.result()
+        assert observed(self.settled(seconds)) == self.expected()
         assert "Traceback" not in self.logs()
 
     def allocation(self, name="checkout"):

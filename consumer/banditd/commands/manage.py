@@ -8,11 +8,14 @@ from msgspec.structs import replace
 
 from banditd.commands.startup import recover
 from banditd.errors import UserError
-from banditd.experiments.catalog import Catalog, Entry, applying
+from banditd.experiments.catalog import Catalog, applying
+from banditd.experiments.entry import Entry
 from banditd.kafka.cluster import Cluster
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import change_catalog, read_catalog
 from banditd.store.connection import Store
+from banditd.store.ledger import ledger_key
+from banditd.store.notices import clear_notices
 from banditd.terminal import plain
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
@@ -67,8 +70,10 @@ def delete(config: Config, name: str, confirm: Callable[[], bool]) -> None:
     if not confirm():
         raise UserError(f"{name!r} was not deleted: type its name to confirm, or give --yes")
     catalog = change_catalog(store, catalog, lambda now: [replace(now.find(name), deleted=True)])
-    keys = store.ledger_key(catalog.entries[name]), store.allocation_key(name)
+    entry = catalog.entries[name]
+    keys = ledger_key(store, entry), ledger_key(store, entry.shown), store.allocation_key(name)
     store.run([("UNLINK", key) for key in keys])
+    clear_notices(store, [f"history {name}"])
     print(f"{name} is deleted")
 
 

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
 from confluent_kafka import Message
 
+from banditd.counting.rows import ANY_EXPERIMENT, Conversions, Impressions
 from banditd.events.fields import Fields
-from banditd.events.reader import Batch, Reader
-from banditd.events.routes import CONVERSION, Router
-from banditd.events.spelling import texts
-from banditd.experiments.catalog import Entry
+from banditd.events.reader import Reader
+from banditd.events.routes import Router, goals_of
+from banditd.events.spelling import text
+from banditd.experiments.entry import Entry
 from banditd.policy.allocate import rfc3339
 from banditd.tables import console, table
 from banditd_schemas.config import Config
+from banditd_schemas.experiment import folded
 
 
 def show_sample(config: Config, entries: list[Entry], messages: list[Message]) -> None:
@@ -35,27 +38,51 @@ def _readings(
     config: Config, entries: list[Entry], messages: list[Message]
 ) -> Iterator[tuple[str, str, str]]:
     fields, router = Fields(config), Router(config.events, entries)
-    batch = Reader(config.events, fields, entries).read(messages)
-    documents = fields.parse([message.value() for message in messages], {})
-    names = ("type", "experiment", "arm", "unit_id")
-    columns = [texts(fields.column(name, documents, messages)) for name in names]
-    for i, (kind, experiment, arm, unit) in enumerate(zip(*columns, strict=True)):
-        place = f"{messages[i].topic()}:{messages[i].partition()}@{messages[i].offset()}"
-        if fault := batch.faults.get(i):
+    reader = Reader(config.events, fields, entries)
+    for message in messages:
+        place = f"{message.topic()}:{message.partition()}@{message.offset()}"
+        batch, documents = reader.read([message]), fields.parse([message.value()], {})
+        kind, experiment, arm = (
+            text(fields.column(name, documents, [message])[0])
+            for name in ("type", "experiment", "arm")
+        )
+        ids = [repr(text(id_))[:62] for (id_,) in fields.id_columns(documents, [message])]
+        rows = batch.rows
+        if fault := batch.faults.get(0):
             yield place, "rejected", f"{fault.reason}: {fault.detail}"
-        elif documents[i] is None:
+        elif documents[0] is None:
             yield place, "ignored", "a tombstone"
-        elif batch.ignored[i]:
-            yield place, "ignored", router.route((kind, experiment, arm)).unwanted[:200]
+        elif len(rows.impressions):
+            yield place, "impression", _impression(rows.impressions, ids, entries)
+        elif len(rows.conversions):
+            yield place, *_conversion(rows.conversions, folded(kind or ""), ids, entries)
+        elif len(links := rows.links):
+            yield place, "link", f"unit {ids[links.rank[0]]} is {ids[links.other_rank[0]]}"
         else:
-            yield place, *_counted(batch, i, entries, str(unit))
+            why = router.route((kind, experiment, arm)).unwanted[:200]
+            yield place, "ignored", why or f"it is dated before {experiment!r} starts"
 
 
-def _counted(batch: Batch, i: int, entries: list[Entry], unit: str) -> tuple[str, str]:
-    targets = [entries[t] for t in batch.targets[batch.first_target[i] :][: batch.fan_out[i]]]
-    text = f"unit {unit[:60]!r} at {rfc3339(int(batch.time_ms[i]))}"
-    if batch.arm[i] != CONVERSION:
-        return "impression", f"{text} on arm {targets[0].slots[batch.arm[i]]} of {targets[0].name}"
-    if any(t.definition.reward == "value" for t in targets):
-        text += f", value {batch.value[i]:g},"
-    return "conversion", f"{text} for {', '.join(target.name for target in targets[:10])}"
+def _impression(row: Impressions, ids: list[str], entries: list[Entry]) -> str:
+    entry = next(entry for entry in entries if entry.number == row.experiment[0])
+    return f"{_who(row, ids)} on arm {entry.slots[row.arm[0]]} of {entry.name}"
+
+
+def _conversion(
+    row: Conversions, kind: str, ids: list[str], entries: list[Entry]
+) -> tuple[str, str]:
+    takers = [
+        entry
+        for entry in entries
+        if entry.number == row.experiment[0]
+        or (row.experiment[0] == ANY_EXPERIMENT and kind in dict(goals_of(entry.definition)))
+    ]
+    metrics = (each for entry in takers for each in entry.definition.every_metric)
+    refunds = {folded(each.refunds or "") for each in metrics}
+    value = "" if np.isnan(row.value[0]) else f", value {row.value[0]:g},"
+    names = ", ".join(entry.name for entry in takers[:10])
+    return "refund" if kind in refunds else "conversion", f"{_who(row, ids)}{value} for {names}"
+
+
+def _who(row: Impressions | Conversions, ids: list[str]) -> str:
+    return f"unit {ids[row.rank[0]]} at {rfc3339(int(row.time_ms[0]))}"

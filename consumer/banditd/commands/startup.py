@@ -1,11 +1,14 @@
 """Settles which experiments a starting replica runs."""
 
 import logging
+from itertools import count
 
 import msgspec
+from msgspec.structs import replace
 
 from banditd.errors import Unavailable
-from banditd.experiments.catalog import Catalog, Entry, applying, unseen
+from banditd.experiments.catalog import Catalog, applying, unseen
+from banditd.experiments.entry import Entry
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.outbox import ENTRY_HEADER
 from banditd.kafka.scan import scan
@@ -70,5 +73,7 @@ def recover(
             len(entries),
         )
     revision = max((entry.revision for entry in entries.values()), default=0)
-    memories_ms = tuple(sorted({entry.memory_ms for entry in entries.values()}))
-    return Catalog(revision, entries, memories_ms), allocations
+    # Those that release 0.1.0 wrote have no numbers.
+    numbers = count(Catalog(revision, entries).last_number + 1)
+    entries = {n: e if e.number else replace(e, number=next(numbers)) for n, e in entries.items()}
+    return Catalog(revision, entries, revision), allocations

@@ -1,5 +1,7 @@
 """`banditd status`. It reads Redis alone, so it works while no daemon runs."""
 
+from collections.abc import Iterator
+
 import msgspec
 from rich.console import Group
 
@@ -14,7 +16,7 @@ from banditd.store.connection import Store
 from banditd.tables import console, table
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
-from banditd_schemas.status import ExperimentStatus, Status
+from banditd_schemas.status import ExperimentStatus, MetricStatus, Status
 
 
 def read_status(store: Store) -> Status:
@@ -22,10 +24,10 @@ def read_status(store: Store) -> Status:
     if not catalog.revision:
         raise UserError(f"Redis at {store.address} has no experiments yet: start `banditd run`")
     analysis = Analysis(store, compacting=False)
-    analysis.update(catalog.live, now_ms())
+    analysis.update(catalog.shown, now_ms())
     documents = read_allocations(store, list(catalog.entries))
     allocations = {name: msgspec.json.decode(d, type=Allocation) for name, d in documents.items()}
-    return build_status(store, catalog.live, analysis.findings, allocations)
+    return build_status(store, catalog.live, analysis.findings, allocations, store.memory())
 
 
 def show_status(config: Config, *, as_json: bool) -> None:
@@ -53,6 +55,7 @@ def render_experiment(name: str, experiment: ExperimentStatus) -> Group:
             f"{arm} (retired)" if each.retired else arm,
             f"{each.impressions:,}",
             f"{each.conversions:,}",
+            f"{each.reward:,.10g}",
             f"{each.mean:.4g}",
             f"{each.prob_best:.1%}",
             f"{each.expected_loss:.2g}",
@@ -60,10 +63,35 @@ def render_experiment(name: str, experiment: ExperimentStatus) -> Group:
         )
         for arm, each in experiment.arms.items()
     )
-    headings = ["arm", "impressions", "conversions", "mean", "P(best)", "exp. loss", "weight"]
+    headings = [
+        "arm",
+        "impressions",
+        "conversions",
+        "reward",
+        "mean",
+        "P(best)",
+        "exp. loss",
+        "weight",
+    ]
     return Group(
         f"{name}: {experiment.policy}, {state}",
         table(headings, rows),
+        *(_render_metric(metric, each) for metric, each in experiment.metrics.items()),
+        *_remarks(experiment),
         f"estimated regret {regret.estimate:,.1f} (90%: {regret.lower:,.1f} to {regret.upper:,.1f})"
         f"; an even split: {regret.even_split:,.1f}",
     )
+
+
+def _render_metric(name: str, metric: MetricStatus) -> Group:
+    rows = ((arm, f"{a.conversions:,}", f"{a.reward:,.10g}") for arm, a in metric.arms.items())
+    heading = f"metric {name} ({metric.better} is better)"
+    return Group(heading, table(["arm", "conversions", "reward"], rows))
+
+
+def _remarks(experiment: ExperimentStatus) -> Iterator[str]:
+    if history := experiment.history:
+        doing = "recounting (these are the old counts)" if history.recount else "reading history"
+        yield f"{doing}: {history.records_read:,} of {history.records:,} records"
+    if experiment.switched:
+        yield f"trials that saw more than one arm: {experiment.switched:,}"

@@ -70,6 +70,10 @@ class Fields:
                 ]
         return column
 
+    def id_columns(self, documents: list[Any], records: Sequence[Record]) -> list[list[Any]]:
+        """From the strongest id to the weakest."""
+        return [_follow(path, documents, records) for path in self._paths["unit_id"]]
+
     def _parse_one(self, value: bytes | None) -> Any:
         if value is None:
             return None

@@ -1,132 +1,135 @@
-"""Turns a batch of records into events to count, and the faults of those that cannot be."""
+"""Turns a batch of records into rows, and the faults of those that cannot be read."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from banditd.errors import BadRecord
+from banditd.counting.rows import Conversions, Impressions, Links, Rows, resend_keys
+from banditd.counting.table import spread
 from banditd.events import spelling
 from banditd.events.fields import Faults, Fields, Record
-from banditd.events.routes import CONVERSION, Names, Router
-from banditd.experiments.catalog import Entry
+from banditd.events.ids import Ids, id_hashes, read_ids
+from banditd.events.route_table import RouteTable
+from banditd.events.routes import Router
+from banditd.experiments.entry import Entry
 from banditd.model.counts import Floats, Ints, Mask
 from banditd_schemas.config import Events
-
-# Strangers' names are cached too, so the cache must be able to start again.
-_MAX_CACHED_CHARACTERS = 4_000_000
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Columns with one place per record. A record counts in `fan_out` experiments."""
-
-    fan_out: Ints
-    first_target: Ints  # where its experiments start in `targets`
-    targets: Ints  # positions in the list of entries
-    arm: Ints
-    unit: NDArray[np.uint64]
-    time_ms: Ints
-    value: Floats  # NaN where it is needed and bad
-    ignored: Mask
+    rows: Rows
     faults: Faults
-
-    def expand(self, records: Ints) -> tuple[Ints, Ints]:
-        """One (record, experiment) pair for each experiment that each of `records` counts in."""
-        fan_out = self.fan_out[records]
-        repeated = np.repeat(records, fan_out)
-        nth = np.arange(len(repeated)) - np.repeat(fan_out.cumsum() - fan_out, fan_out)
-        return repeated, self.targets[self.first_target[repeated] + nth]
-
-
-class _RouteTable(dict[Names, int]):
-    """Numbers each distinct set of names, so that a batch is routed by array look-ups."""
-
-    def __init__(self, router: Router, entries: list[Entry]) -> None:
-        self._router = router
-        self._wants_value = [entry.definition.reward == "value" for entry in entries]
-        self._rows: list[tuple[int, int, int, bool, bool]] = []
-        self._targets: list[int] = []
-        self._arrays: tuple[Ints, Ints] | None = None
-        self.faults: dict[int, BadRecord] = {}
-        self.characters = 0
-
-    def __missing__(self, names: Names) -> int:
-        route = self._router.route(names)
-        number = self[names] = len(self)
-        valued = route.arm == CONVERSION and any(self._wants_value[i] for i in route.experiments)
-        refused = route.fault is not None
-        self._rows.append((len(route.experiments), len(self._targets), route.arm, valued, refused))
-        self._targets += route.experiments
-        self._arrays = None
-        if route.fault:
-            self.faults[number] = route.fault
-        self.characters += 30 + len(route.experiments) + sum(len(name or "") for name in names)
-        return number
-
-    def arrays(self) -> tuple[Ints, Ints]:
-        if self._arrays is None:
-            self._arrays = np.array(self._rows).T.copy(), np.array(self._targets, dtype=np.int64)
-        return self._arrays
+    uncounted: Counter[str]  # the outcomes that are settled here: link, ignored, and each fault
 
 
 class Reader:
     def __init__(self, mapping: Events, fields: Fields, entries: list[Entry]) -> None:
-        self.entries = entries
         self._fields = fields
-        self._router = Router(mapping, entries)
-        self._table = _RouteTable(self._router, entries)
+        self._table = RouteTable(Router(mapping, entries))
 
     def read(self, records: Sequence[Record]) -> Batch:
         faults: Faults = {}
         documents = self._fields.parse([record.value() for record in records], faults)
-        numbers = self._route(documents, records)
-        rows, targets = self._table.arrays()
-        fan_out, first_target, arm, valued, refused = rows[:, numbers]
-        for position in np.flatnonzero(refused).tolist():
+        source = _Source(self._fields, documents, records)
+        names = (spelling.texts(source.column(field)) for field in ("type", "experiment", "arm"))
+        routes, targets = self._table.look_up(zip(*names, strict=True), len(records))
+        for position in np.flatnonzero(routes.refused).tolist():
             if documents[position] is not None:
-                faults[position] = self._table.faults[numbers[position]]
-        fan_out[list(faults)] = 0
+                faults[position] = self._table.faults[routes.number[position]]
 
-        def read(field: str, where: Mask, convert: Any, dtype: Any) -> Any:
-            chosen = np.flatnonzero(where)
-            found: Faults = {}
-            column = self._fields.column(field, _kept(documents, where), _kept(records, where))
-            result = np.zeros(len(records), dtype)
-            result[chosen] = convert(column, found)
-            faults.update({int(chosen[i]): fault for i, fault in found.items()})
-            return result, chosen[list(found)]
+        wanted, unread = routes.targets > 0, Faults()
+        ids = read_ids(self._fields.id_columns(documents, records), wanted, unread)
+        linking = np.zeros(len(records), dtype=bool)
+        linking[ids.linking] = True
+        times_ms, own_times_ms = source.times_ms(wanted | linking, unread)
+        # An event that is none of ours is not rejected, however odd it is.
+        faults |= {position: fault for position, fault in unread.items() if wanted[position]}
+        wanted[list(unread)] = False
+        linking &= times_ms >= 0
 
-        unit, bad = read("unit_id", fan_out > 0, spelling.unit_hashes, np.uint64)
-        fan_out[bad] = 0
-        time_ms, bad = read("timestamp", fan_out > 0, spelling.times_ms, float)
-        fan_out[bad], time_ms[bad] = 0, 0
-        untimed = np.isnan(time_ms)
+        record, at = spread(routes.first_target, routes.targets * wanted)
+        target, converts = targets[at], routes.goal[record] != 0
+        begun = times_ms[record] >= target.starts_ms
+        shown, converts = begun & ~converts, begun & converts
+        impressions = Impressions.of(
+            int(shown.sum()),
+            **_whose(ids, times_ms, record[shown]),
+            experiment=target.experiment[shown],
+            arm=target.arm[shown],
+        )
+        counted = np.zeros(len(records), dtype=bool)
+        counted[record[shown]] = True
+
+        record, target = record[converts], target[converts]
+        # A bad value spoils only the metrics that need one.
+        values = source.values(record, routes.some_need_value[record], faults)
+        event_ids = id_hashes(source.column("event_id", record), {})
+        conversions = Conversions.of(
+            len(record),
+            **_whose(ids, times_ms, record),
+            experiment=target.experiment,
+            goal=routes.goal[record],
+            own=target.own,
+            value=values,
+            resend_key=np.where(event_ids, event_ids, resend_keys(own_times_ms[record], values)),
+        )[~(np.isnan(values) & routes.all_need_value[record])]
+        counted[record] = counted[list(faults)] = True
+
+        uncounted = Counter(fault.reason for fault in faults.values())
+        uncounted["link"] = int((~counted & linking).sum())
+        uncounted["ignored"] = int((~counted & ~linking).sum())
+        return Batch(Rows(impressions, conversions, _links(ids, times_ms)), faults, uncounted)
+
+
+@dataclass(frozen=True)
+class _Source:
+    fields: Fields
+    documents: list[Any]
+    records: Sequence[Record]
+
+    def column(self, field: str, positions: Ints | None = None) -> list[Any]:
+        if positions is None:
+            return self.fields.column(field, self.documents, self.records)
+        chosen = positions.tolist()
+        documents, records = ([each[i] for i in chosen] for each in (self.documents, self.records))
+        return self.fields.column(field, documents, records)
+
+    def times_ms(self, needed: Mask, faults: Faults) -> tuple[Ints, Ints]:
+        """Each event's time, and the time that it has of its own. Both are -1 for none."""
+        chosen, found = np.flatnonzero(needed), Faults()
+        column = self.column("timestamp", None if needed.all() else chosen)
+        own_ms = np.full(len(needed), -1.0)
+        own_ms[chosen] = spelling.times_ms(column, found)
+        for i, fault in found.items():
+            faults.setdefault(int(chosen[i]), fault)
+            own_ms[chosen[i]] = -1
+        untimed = np.isnan(own_ms)
+        own_ms[untimed] = -1
+        times_ms = own_ms.astype(np.int64)
         if untimed.any():
-            stamps = [record.timestamp()[1] for record in _kept(records, untimed)]
-            time_ms[untimed] = spelling.record_times_ms(stamps)
-        # A bad value spoils only the experiments that need one.
-        value, bad = read("value", (fan_out > 0) & (valued > 0), spelling.values, float)
-        value[bad] = np.nan
+            stamps = [each.timestamp()[1] for each in compress(self.records, untimed.tolist())]
+            times_ms[untimed] = spelling.record_times_ms(stamps)
+        return times_ms, own_ms.astype(np.int64)
 
-        ignored = fan_out == 0
-        ignored[list(faults)] = False
-        time_ms = time_ms.astype(np.int64)
-        return Batch(fan_out, first_target, targets, arm, unit, time_ms, value, ignored, faults)
-
-    def _route(self, documents: list[Any], records: Sequence[Record]) -> Ints:
-        if self._table.characters > _MAX_CACHED_CHARACTERS:
-            self._table = _RouteTable(self._router, self.entries)
-        columns = [
-            spelling.texts(self._fields.column(field, documents, records))
-            for field in ("type", "experiment", "arm")
-        ]
-        numbers = map(self._table.__getitem__, zip(*columns, strict=True))
-        return np.fromiter(numbers, np.int64, len(documents))
+    def values(self, positions: Ints, needed: Mask, faults: Faults) -> Floats:
+        """NaN where there is none, or a bad one."""
+        column = self.column("value", positions)
+        values = spelling.values(column)
+        for i in np.flatnonzero(np.isnan(values) & needed).tolist():
+            faults[int(positions[i])] = spelling.bad_value(column[i])
+        return values
 
 
-def _kept(items: Any, where: Mask) -> Any:
-    return items if where.all() else list(compress(items, where.tolist()))
+def _whose(ids: Ids, times_ms: Ints, records: Ints) -> dict[str, Any]:
+    return {"id": ids.strongest[records], "rank": ids.rank[records], "time_ms": times_ms[records]}
+
+
+def _links(ids: Ids, times_ms: Ints) -> Links:
+    at = ids.linking
+    links = Links(ids.weaker, times_ms[at], ids.weaker_rank, ids.strongest[at], ids.rank[at])
+    return links[links.time_ms >= 0]

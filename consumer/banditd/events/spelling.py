@@ -1,4 +1,4 @@
-"""Reads ids, times and values however they are ordinarily written.
+"""Reads names, times and values however they are ordinarily written.
 
 Each function takes a column. One that is all of one usual type is converted in a single pass.
 """
@@ -9,13 +9,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from banditd.errors import BadRecord
 from banditd.events.fields import Faults, each
 from banditd.model.counts import Floats
-from banditd_schemas.limits import MAX_TIME_MS, MAX_UNIT_ID_CHARACTERS, MAX_VALUE
+from banditd_schemas.limits import MAX_TIME_MS, MAX_VALUE
 
 # An epoch below each bound is in seconds, milliseconds, microseconds; above them, nanoseconds.
 _EPOCH_BOUNDS = np.array([1e11, 1e14, 1e17])
@@ -25,18 +23,7 @@ _MICROSECONDS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])
 def texts(column: list[Any]) -> list[str | None]:
     if set(map(type, column)) <= {str, type(None)}:
         return column
-    return [value if type(value) is str else _text(value) for value in column]
-
-
-def unit_hashes(column: list[Any], faults: Faults) -> NDArray[np.uint64]:
-    try:
-        ids = list(map(str.encode, column))
-        clean = all(ids) and max(map(len, ids), default=0) <= MAX_UNIT_ID_CHARACTERS
-    except TypeError:
-        clean = False
-    if not clean:
-        ids = each(_unit_id, column, faults, b"")
-    return np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
+    return [value if type(value) is str else text(value) for value in column]
 
 
 def times_ms(column: list[Any], faults: Faults) -> Floats:
@@ -52,11 +39,24 @@ def record_times_ms(stamps: list[int]) -> Floats:
     return np.array(stamps, dtype=float).clip(0, MAX_TIME_MS - 1)
 
 
-def values(column: list[Any], faults: Faults) -> Floats:
-    return np.array(each(amount, column, faults, 0.0), dtype=float)
+def values(column: list[Any]) -> Floats:
+    """NaN where there is no usable one."""
+    amounts = None
+    if set(map(type, column)) <= {int, float, type(None)}:
+        with suppress(OverflowError):
+            amounts = np.array(column, dtype=float)
+    if amounts is None:
+        amounts = np.array(list(map(_number_or_nan, column)), dtype=float)
+    return np.where(np.abs(amounts) <= MAX_VALUE, amounts, np.nan)
 
 
-def _text(value: Any) -> str | None:
+def bad_value(value: Any) -> BadRecord:
+    if value is None or value == "":
+        return BadRecord("bad_value", "the value is missing, and the reward needs one")
+    return BadRecord("bad_value", f"{_quoted(value)} is not a number within ±{MAX_VALUE:g}")
+
+
+def text(value: Any) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, bytes):
@@ -64,15 +64,6 @@ def _text(value: Any) -> str | None:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return None if value is None or isinstance(value, dict | list) else str(value)
-
-
-def _unit_id(value: Any) -> bytes:
-    text = None if isinstance(value, bool) else _text(value)
-    if not text:
-        raise BadRecord("bad_unit_id", "the unit id is missing, or is not text or a number")
-    if len(text) > MAX_UNIT_ID_CHARACTERS:
-        raise BadRecord("bad_unit_id", f"the unit id is over {MAX_UNIT_ID_CHARACTERS} characters")
-    return text.encode()
 
 
 def epoch(value: Any) -> float | None:
@@ -100,12 +91,16 @@ def _from_epochs(epochs: Floats, faults: Faults) -> Floats:
 
 
 def amount(value: Any) -> float:
-    if value is None or value == "":
-        raise BadRecord("bad_value", 'the value is missing, and the reward is "value"')
-    with suppress(ValueError, TypeError, OverflowError):
-        if abs(number := _number(value)) <= MAX_VALUE:
-            return number
-    raise BadRecord("bad_value", f"{_quoted(value)} is not a number within ±{MAX_VALUE:g}")
+    if not abs(number := _number_or_nan(value)) <= MAX_VALUE:
+        raise bad_value(value)
+    return number
+
+
+def _number_or_nan(value: Any) -> float:
+    try:
+        return _number(value)
+    except (ValueError, TypeError, OverflowError):
+        return math.nan
 
 
 def _number(value: Any) -> float:

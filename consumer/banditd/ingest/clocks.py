@@ -1,43 +1,50 @@
-"""How far in time each partition has been read. Expiry and commitment go by these clocks alone.
+"""How far in time each partition has been read. Forgetting and commitment go by these clocks.
 
 A partition's clock is a time before which all of its records have been read. It moves in two ways:
 to the time of a survey once the end offset that the survey saw is passed, which trusts no producer;
-and, within a backlog, by the records' own timestamps, so that a long replay expires as it goes.
+and, within a backlog, by the records' own timestamps, so that a long replay forgets as it goes.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from statistics import median_low
 
+from banditd.counting.counts import DAY_MS
 from banditd.events.fields import Record
 from banditd.kafka.survey import Survey
 
 # Fewer records than this could all come from one producer with a wrong clock.
 _TRUSTED_RUN = 16
-_SAMPLES = 5
+_RECORDS_PER_SAMPLE = 64
+# A longer jump is not believed. Being a day ahead is harmless: forgetting keeps two weeks in hand.
+_LONGEST_STEP_MS = DAY_MS
 
 
 class Clocks:
-    def __init__(self, started_ms: int) -> None:
-        self._started_ms = started_ms
-        self._newest_record_ms = 0
-        self._clocks: dict[str, int] = {}
+    def __init__(self, stored: dict[str, int]) -> None:
+        self._clocks = dict(stored)
         self._goals: dict[str, tuple[int, int]] = {}
+        self.event_ms = 0  # the newest record's time that is believed
 
-    def reset(self, stored: dict[str, int]) -> None:
-        self._clocks, self._goals = dict(stored), {}
-
-    def observe(self, partition: str, records: Sequence[Record], now_ms: int) -> int:
-        """Notes a run of records, and returns a time by which they had all reached Kafka."""
-        sample = [*records[:: len(records) // _SAMPLES + 1], records[-1]]
-        times_ms = [record.timestamp()[1] for record in sample]
-        earliest_ms, latest_ms = min(times_ms), max(times_ms)
-        clock_ms = self._clocks[partition]
-        self._newest_record_ms = max(self._newest_record_ms, min(latest_ms, now_ms))
-        if len(records) >= _TRUSTED_RUN and clock_ms < earliest_ms <= now_ms:
-            self._clocks[partition] = earliest_ms
-        return latest_ms if clock_ms <= latest_ms <= now_ms else now_ms
+    def observe(self, partition: str, records: Sequence[Record], now_ms: int) -> None:
+        """Notes a run of one partition's records."""
+        step = min(_RECORDS_PER_SAMPLE, len(records) // 5 + 1)
+        times_ms = [record.timestamp()[1] for record in (*records[::step], records[-1])]
+        clock_ms, usual_ms = self._clocks[partition], median_low(times_ms[-5:])
+        if usual_ms > now_ms + _LONGEST_STEP_MS:
+            return
+        if len(records) >= _TRUSTED_RUN and max(times_ms) <= now_ms:
+            steps_ms = (later - earlier for earlier, later in pairwise(times_ms))
+            passed_ms = max(sum(step for step in steps_ms if abs(step) <= _LONGEST_STEP_MS), 0)
+            reached_ms = min(times_ms[-5:])
+            if clock_ms and reached_ms > clock_ms + passed_ms + _LONGEST_STEP_MS:
+                # Either traffic had stopped or a clock is wrong. Only time that passes closes it.
+                reached_ms = min(reached_ms, clock_ms + 3 * passed_ms)
+            clock_ms = self._clocks[partition] = max(clock_ms, reached_ms)
+        self.event_ms = max(self.event_ms, min(usual_ms, clock_ms))
 
     def at(self, partition: str, offset: int, survey: Survey) -> int:
-        """The partition's clock, once it has been counted up to `offset`."""
+        """The partition's clock, once it has been read up to `offset`."""
         if partition in survey.ends:
             seen = (survey.ends[partition], survey.taken_ms)
             # An older goal is kept until it is reached, or a lagging reader would reach none.
@@ -49,8 +56,3 @@ class Clocks:
 
     def of(self, partitions: Iterable[str]) -> dict[str, int]:
         return {partition: self._clocks[partition] for partition in partitions}
-
-    def expiry_cap_ms(self, longest_memory_ms: int, now_ms: int) -> int:
-        """Keeps the end of an old backlog from expiring the moment that the clocks jump to now."""
-        uptime_ms = now_ms - self._started_ms
-        return now_ms if uptime_ms > longest_memory_ms else self._newest_record_ms + uptime_ms

@@ -1,32 +1,33 @@
-"""The ingest loop: poll, read, dead-letter, count.
+"""The ingest loop: poll, read, append to the logs, and join those of the shards that we own.
 
 Whatever goes wrong has one cure: stop, ask Redis where counting stands, and read on from there.
 """
 
 import logging
 import time
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from threading import Event
 
-from confluent_kafka import KafkaException, Message
+from confluent_kafka import KafkaException
 
 from banditd.clock import now_ms
-from banditd.errors import Unavailable
-from banditd.events.fields import Faults
-from banditd.events.reader import Reader
+from banditd.errors import Superseded, Unavailable
 from banditd.experiments.catalog import Catalog
-from banditd.ingest.calls import Planner
 from banditd.ingest.clocks import Clocks
+from banditd.ingest.dead_letters import DeadLetters
+from banditd.ingest.feed import Feed
+from banditd.ingest.history import History
+from banditd.ingest.ownership import Ownership
 from banditd.ingest.pacing import Pacer
 from banditd.ingest.resumption import Resumption, announce, plan_resumptions
-from banditd.ingest.writer import Superseded, Writer
-from banditd.kafka.cluster import locate, partition_name
-from banditd.kafka.outbox import Outbox
-from banditd.kafka.source import Position, Source, position_after
+from banditd.ingest.shards import Shards
+from banditd.kafka.cluster import locate
+from banditd.kafka.source import Position, Source
 from banditd.services import Services
 from banditd.store.catalog import sync_catalog
-from banditd.store.ingest import Packer
-from banditd.store.progress import read_checkpoints, read_clocks, register_partitions
+from banditd.store.checkpoints import read_appended_clocks, read_checkpoints, register_partitions
 
 log = logging.getLogger(__name__)
 
@@ -34,132 +35,147 @@ _TICK_S = 0.5
 _RETRY_S = 1
 
 
+@dataclass
+class _Reading:
+    """All that holds from one resumption to the next."""
+
+    feed: Feed
+    history: History
+    partitions: list[str]  # of all replicas
+    plans: dict[str, Resumption]
+    positions: dict[str, Position]  # of the partitions that are read; the others are halted
+    pacer: Pacer = field(default_factory=Pacer)
+    others_clocks: list[int] = field(default_factory=list)
+    next_tick_s: float = 0
+
+
 class Ingest:
     def __init__(self, services: Services, catalog: Catalog) -> None:
-        config = services.config
         self._services = services
         self._vitals = services.vitals
-        self._source = Source(config.kafka)
-        self._dead_letters = Outbox(config.kafka, config.dead_letters_topic, self._vitals.unwritten)
-        self._dead_lettered: dict[tuple[str, str], int] = {}
-        self._writer = Writer(services.store)
-        self._clocks = Clocks(now_ms())
-        self._plans: dict[str, Resumption] = {}
-        self._positions: dict[str, Position] = {}
-        self._partitions: list[str] = []
-        self._next_tick_s = self._next_try_s = 0.0
-        self._catalog = catalog
+        self._source = Source(services.config.kafka)
+        self._source.join_group()
+        self._dead_letters = DeadLetters(services)
+        self._ownership = Ownership(services)
+        self._shards = Shards(services.store, catalog)
+        self._reading: _Reading | None = None
+        self._next_try_s = self._next_join_s = 0.0
 
     def run(self, stop: Event) -> None:
         try:
             while not stop.is_set():
-                self._step()
-            if self._source.placed:
-                self._tick()
-                self._writer.drain()
+                with self._cured():
+                    self._read()
+                if time.monotonic() >= self._next_join_s:
+                    self._join()
+            if self._reading and self._source.placed:
+                self._tick(self._reading)
+                self._ownership.step(self._shards, self._source.owned, at_once=True)
                 self._source.commit(self._vitals.offsets, wait=True)
         except (Superseded, Unavailable) as error:
             log.info("the last batch is left for the next reader: %s", error)
         finally:
-            self._dead_letters.flush()
+            self._dead_letters.outbox.flush()
+            self._end_reading()
             self._source.close()
 
-    def _step(self) -> None:
+    def _read(self) -> None:
+        if not self._source.placed and time.monotonic() >= self._next_try_s:
+            self._end_reading()
+            self._reading = self._resume()
+        reading = self._reading if self._source.placed else None
+        in_history = reading is not None and reading.history.pending
+        messages = self._source.poll(wait=not (in_history or self._ownership.busy))
+        if not (reading and self._source.placed):
+            return
+        if messages:
+            with self._vitals.batch_seconds.time():
+                reading.feed.take(messages)
+            self._vitals.records.inc(len(messages))
+        clocks = reading.feed.clocks.of(reading.positions)
+        self._source.defer(reading.pacer.too_far_ahead(clocks, reading.others_clocks, now_ms()))
+        if in_history:
+            reading.history.step()
+        if time.monotonic() >= reading.next_tick_s:
+            self._tick(reading)
+
+    def _join(self) -> None:
+        """Apart from reading, which may be waiting for just this."""
+        self._next_join_s = time.monotonic() + _RETRY_S
+        with self._cured():
+            self._ownership.step(self._shards, self._source.owned)
+            self._next_join_s = 0
+
+    @contextmanager
+    def _cured(self) -> Iterator[None]:
         try:
-            if not self._source.placed and time.monotonic() >= self._next_try_s:
-                self._resume()
-            if messages := self._source.poll():
-                self._count(messages)
-            if self._source.placed and time.monotonic() >= self._next_tick_s:
-                self._tick()
-            if self._source.placed:
-                clocks = self._clocks.of(self._positions)
-                self._source.defer(
-                    self._pacer.too_far_ahead(clocks, now_ms(), flowing=bool(messages))
-                )
+            yield
         except Superseded as error:
             log.info("%s; resuming from them", error)
             self._source.stop_reading()
+            self._next_join_s = 0
         except (Unavailable, KafkaException) as error:
             log.warning("counting waits: %s", error)
             self._vitals.counting = False
             self._next_try_s = time.monotonic() + _RETRY_S
             self._source.stop_reading()
 
-    def _count(self, messages: list[Message]) -> None:
-        with self._vitals.batch_seconds.time():
-            batch = self._reader.read(messages)
-            # Dead letters go before the checkpoint, so a crash repeats them and loses none.
-            self._dead_letter(messages, batch.faults)
-            survey = self._services.surveyor.latest
-            for calls in self._planner.count(messages, batch, survey, self._cap_ms(), now_ms()):
-                self._writer.submit(calls)
-        self._vitals.records.inc(len(messages))
-
-    def _dead_letter(self, messages: list[Message], faults: Faults) -> None:
-        for position in sorted(faults):
-            message = messages[position]
-            partition = partition_name(message.topic(), message.partition())
-            offset, log_id = position_after(message)[0], self._planner.topic_ids[partition]
-            # A batch is read again and again while Redis is full.
-            if offset > self._dead_lettered.get((partition, log_id), 0):
-                self._dead_lettered[partition, log_id] = offset
-                self._dead_letters.send_dead_letter(message, faults[position])
-        if faults:
-            self._dead_letters.flush()
-
-    def _tick(self) -> None:
-        self._next_tick_s = time.monotonic() + _TICK_S
-        self._dead_letters.poll()
-        survey = self._services.surveyor.latest
+    def _tick(self, reading: _Reading) -> None:
+        reading.next_tick_s = time.monotonic() + _TICK_S
+        self._dead_letters.outbox.poll()
         for partition, position in self._source.positions().items():
-            self._positions[partition] = max(position, self._positions[partition])
-        offsets = {partition: offset for partition, (offset, _) in self._positions.items()}
-        calls = self._planner.tick(self._positions, survey, self._cap_ms())
-        self._writer.submit(calls, then=partial(self._counted, offsets))
-        recreated = any(
-            survey.topic_ids[locate(partition).topic] != topic_id
-            for partition, topic_id in self._planner.topic_ids.items()
-        )
-        if recreated or survey.partitions != self._partitions or self._held_can_go_on():
-            self._source.stop_reading()
-
-    def _counted(self, offsets: dict[str, int]) -> None:
+            reading.positions[partition] = max(position, reading.positions[partition])
+        reading.feed.tick(reading.positions)
+        reading.history.verify()
+        offsets = {partition: offset for partition, (offset, _) in reading.positions.items()}
         self._vitals.counting, self._vitals.offsets = True, offsets
         self._source.commit(offsets)
 
-    def _held_can_go_on(self) -> bool:
-        held = self._source.owned - self._positions.keys()
+        clocks = read_appended_clocks(self._services.store, reading.partitions)
+        reading.others_clocks = [clocks[p] for p in clocks.keys() - reading.positions.keys()]
+        survey = self._services.surveyor.latest
+        recreated = any(
+            survey.topic_ids[locate(partition).topic] != topic_id
+            for partition, topic_id in reading.feed.topic_ids.items()
+        )
+        if recreated or survey.partitions != reading.partitions or self._held_can_go_on(reading):
+            self._source.stop_reading()
+
+    def _held_can_go_on(self, reading: _Reading) -> bool:
+        held = self._source.owned - reading.positions.keys()
         if not held:
             return False
-        shards = read_checkpoints(self._services.store)
-        plans = plan_resumptions(self._services.cluster, sorted(held), shards)
-        return any(plan != self._plans.get(partition) for partition, plan in plans.items())
+        checkpoints = read_checkpoints(self._services.store)
+        plans = plan_resumptions(self._services.cluster, sorted(held), checkpoints)
+        return any(plan != reading.plans.get(partition) for partition, plan in plans.items())
 
-    def _resume(self) -> None:
+    def _resume(self) -> _Reading:
         services, store = self._services, self._services.store
-        self._writer.reset()
-        self._catalog = sync_catalog(store, self._catalog)
-        self._partitions = services.surveyor.latest.partitions
-        register_partitions(store, self._partitions)
+        catalog = sync_catalog(store, self._shards.catalog)
+        if catalog is not self._shards.catalog:
+            self._shards = Shards(store, catalog)
+        partitions = services.surveyor.latest.partitions
+        register_partitions(store, partitions)
         # Clocks before checkpoints: if another writer comes between, they are only too early.
-        self._clocks.reset(read_clocks(store, [*self._source.owned]))
-        shards = read_checkpoints(store)
-        self._plans = plan_resumptions(services.cluster, sorted(self._source.owned), shards)
-        for partition, plan in self._plans.items():
-            announce(
-                store, partition, plan, counted_before=bool(self._vitals.offsets.get(partition))
-            )
-        starts = {partition: plan.start for partition, plan in self._plans.items() if not plan.gap}
+        clocks = Clocks(read_appended_clocks(store, sorted({*partitions, *self._source.owned})))
+        checkpoints = read_checkpoints(store)
+        plans = plan_resumptions(services.cluster, sorted(self._source.owned), checkpoints)
+        for partition, plan in plans.items():
+            counted_before = bool(self._vitals.offsets.get(partition))
+            announce(store, partition, plan, counted_before=counted_before)
+        starts = {partition: plan.start for partition, plan in plans.items() if not plan.gap}
         topic_ids = {partition: start.topic_id for partition, start in starts.items()}
-        self._vitals.halted = len(self._plans) - len(starts)
-        self._positions = {p: (start.offset, start.leader_epoch) for p, start in starts.items()}
+        self._vitals.halted = len(plans) - len(starts)
         self._vitals.offsets = {partition: start.offset for partition, start in starts.items()}
-        self._reader = Reader(services.config.events, services.fields, self._catalog.live)
-        self._planner = Planner(Packer(store, self._catalog), shards, topic_ids, self._clocks)
-        self._pacer = Pacer(self._catalog.memories_ms)
-        self._source.place(self._positions)
-        self._next_tick_s = 0
 
-    def _cap_ms(self) -> int:
-        return self._clocks.expiry_cap_ms(max(self._catalog.memories_ms, default=0), now_ms())
+        history = History(services, self._shards, topic_ids, self._dead_letters)
+        history.plan(checkpoints)
+        feed = Feed(services, self._shards, checkpoints, topic_ids, clocks, self._dead_letters)
+        positions = {p: (start.offset, start.leader_epoch) for p, start in starts.items()}
+        self._source.place(positions)
+        return _Reading(feed, history, partitions, plans, positions)
+
+    def _end_reading(self) -> None:
+        if self._reading:
+            self._reading.history.close()
+            self._reading = None

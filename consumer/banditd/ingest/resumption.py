@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from banditd.errors import Unavailable
 from banditd.kafka.cluster import Cluster, locate
 from banditd.kafka.scan import landings
+from banditd.store.checkpoints import Checkpoint, Checkpoints
 from banditd.store.connection import Store
-from banditd.store.progress import Checkpoint, Checkpoints, set_notice
+from banditd.store.notices import set_notice
 
 log = logging.getLogger(__name__)
 

@@ -59,6 +59,16 @@ class Cluster:
         """Past any open transaction too, since that hides records which are already written."""
         return {p: at.offset for p, at in self._offsets(partitions, OffsetSpec.latest()).items()}
 
+    def offset_at(self, partition: str, time_ms: int, otherwise: int) -> int:
+        """Of the first record that is stamped `time_ms` or later."""
+        request = {locate(partition): OffsetSpec.for_timestamp(time_ms)}
+        (future,) = self._admin.list_offsets(request, request_timeout=_TIMEOUT_S).values()
+        try:
+            offset: int = future.result().offset
+        except KafkaException as error:
+            raise self._unavailable(error) from None
+        return offset if offset >= 0 else otherwise
+
     def leader_epochs(self, partitions: list[str]) -> dict[str, int]:
         ends = self._offsets(partitions, OffsetSpec.latest())
         return {partition: end.leader_epoch or 0 for partition, end in ends.items()}

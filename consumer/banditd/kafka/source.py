@@ -1,7 +1,6 @@
 """The consumer. The group decides which partitions are ours; Redis decides where they are read."""
 
 import logging
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -45,20 +44,26 @@ Position = tuple[int, int]  # the next offset, and the leader epoch before it
 
 
 class Run(NamedTuple):
-    """Neighbouring messages of one partition: messages[start:stop]."""
+    """Neighbouring messages of one partition."""
 
     partition: str
-    start: int
-    stop: int
+    messages: list[Message]
+
+    @property
+    def first_offset(self) -> int:
+        return position_after(self.messages[0])[0] - 1
+
+    @property
+    def end(self) -> Position:
+        return position_after(self.messages[-1])
 
 
-def runs_of(messages: list[Message]) -> Iterator[Run]:
-    places = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True)
-    start = 0
-    for place, group in groupby(places):
-        stop = start + len(list(group))
-        yield Run(partition_name(*place), start, stop)
-        start = stop
+def runs_of(messages: list[Message]) -> list[Run]:
+    return [
+        Run(partition_name(topic, number), list(run))
+        for topic, of_topic in groupby(messages, Message.topic)
+        for number, run in groupby(of_topic, Message.partition)
+    ]
 
 
 def position_after(message: Any) -> Position:
@@ -80,12 +85,20 @@ class Source:
         self._deferred: set[str] = set()
         self.owned: set[str] = set()
         self.placed = False  # False from any surprise until the next `place`
+
+    def join_group(self) -> None:
         self._consumer.subscribe(
-            kafka.topic_list, on_assign=self._on_assign, on_revoke=self._on_revoke
+            self._kafka.topic_list, on_assign=self._on_assign, on_revoke=self._on_revoke
         )
 
-    def poll(self) -> list[Message]:
-        messages: list[Any] = self._consumer.consume(self._limit, _POLL_S)
+    def read_only(self, starts: dict[str, Position]) -> None:
+        """Outside the group: reads these partitions from here on, and no others."""
+        self._release([locate(partition) for partition in self.owned])
+        self.owned = set(starts)
+        self._read_from(starts)
+
+    def poll(self, *, wait: bool = True) -> list[Message]:
+        messages: list[Any] = self._consumer.consume(self._limit, _POLL_S if wait else 0)
         if sample := messages[::_FEWEST_RECORDS]:
             fitting = _BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)
             self._limit = max(_FEWEST_RECORDS, min(fitting, _MOST_RECORDS))
@@ -100,6 +113,9 @@ class Source:
         """Reads these partitions from here on, and holds the others that we own."""
         # Unlike a seek, a fresh assignment also revives a partition that stopped on an error.
         self._release([locate(partition) for partition in self.owned])
+        self._read_from(starts)
+
+    def _read_from(self, starts: dict[str, Position]) -> None:
         self._hold([locate(p, *starts.get(p, (_HELD_AT, -1))) for p in self.owned])
         self._reading, self._deferred = list(starts), set()
         self._consumer.resume([locate(partition) for partition in starts])

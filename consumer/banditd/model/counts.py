@@ -52,10 +52,6 @@ class History:
         ages_ms = np.abs(newest_ms - self.starts_ms) * (1 - _WIDTH_PER_AGE / 3)  # at the middle
         return self.counts * np.exp2(-np.minimum(ages_ms / half_life_ms, 100))[:, None, None]
 
-    def rows(self) -> Amounts:
-        periods, arms = np.nonzero(self.counts.any(axis=-1))
-        return Amounts(self.starts_ms[periods], arms, self.counts[periods, arms])
-
 
 def period_boundaries(times_ms: Ints, now_ms: int, pinned_ms: int | None = None) -> Ints:
     """Indices of the ascending `times_ms` that start a period.

@@ -30,6 +30,9 @@ class Beta:
     def only(self, arms: Mask) -> "Beta":
         return Beta(self.alpha[..., arms], self.beta[..., arms])
 
+    def mirrored(self) -> "Beta":
+        return Beta(self.beta, self.alpha)
+
     def draw(self, rng: np.random.Generator) -> Floats:
         return rng.beta(self.alpha, self.beta)
 
@@ -65,6 +68,9 @@ class Normal:
 
     def only(self, arms: Mask) -> "Normal":
         return Normal(self.mean[..., arms], self.variance[..., arms])
+
+    def mirrored(self) -> "Normal":
+        return Normal(-self.mean, self.variance)
 
     def draw(self, rng: np.random.Generator) -> Floats:
         return rng.normal(self.mean, np.sqrt(self.variance))

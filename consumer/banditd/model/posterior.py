@@ -7,7 +7,7 @@ import numpy as np
 from banditd.model.baseline import compare
 from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD, SQUARES, Floats
 from banditd.model.distributions import Belief, Beta, Normal
-from banditd_schemas.experiment import Experiment
+from banditd_schemas.experiment import Better, Experiment
 
 # An arm's own spread of values counts for half once it has this many conversions.
 _POOLED_SPREAD_WEIGHT = 100
@@ -15,9 +15,15 @@ _POOLED_SPREAD_WEIGHT = 100
 
 @dataclass(frozen=True)
 class Posterior:
-    belief: Belief  # under the average conditions of the experiment so far
+    reward: Belief  # under the average conditions of the experiment so far
     baselines: Floats  # (..., period): how each period's rewards stood to that average
     understated: Floats  # (..., arm): the belief's variance is too small by this factor, 1 or more
+    better: Better
+
+    @property
+    def belief(self) -> Belief:
+        """The reward, turned so that more is better."""
+        return self.reward if self.better == "higher" else self.reward.mirrored()
 
     @property
     def cautious(self) -> Normal:
@@ -35,15 +41,14 @@ def posterior(experiment: Experiment, counts: Floats) -> Posterior:
     rate = Beta(alpha + converted * rates.confidence, beta + missed * rates.confidence)
     understated = rates.confidence / rates.kept
     if experiment.reward == "binary":
-        return Posterior(rate, rates.baselines, understated)
+        return Posterior(rate, rates.baselines, understated, experiment.better)
     # Reward is rate x value of a conversion. Kept apart, an arm with no sale is not certain of 0.
     value, value_baselines = _conversion_value(
         conversions, counts[..., REWARD], counts[..., SQUARES]
     )
     variance = rate.variance * (value.mean**2 + value.variance) + rate.mean**2 * value.variance
-    return Posterior(
-        Normal(rate.mean * value.mean, variance), rates.baselines * value_baselines, understated
-    )
+    reward, baselines = Normal(rate.mean * value.mean, variance), rates.baselines * value_baselines
+    return Posterior(reward, baselines, understated, experiment.better)
 
 
 def _conversion_value(

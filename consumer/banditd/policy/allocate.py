@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from banditd.experiments.catalog import Entry
+from banditd.experiments.entry import Entry
 from banditd.model.counts import Floats
 from banditd.policy.policies import shares, to_points
 from banditd.policy.ranges import rearrange

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditd.experiments.catalog import Entry
+from banditd.experiments.entry import Entry
 from banditd.model.best import prob_best
 from banditd.model.counts import IMPRESSIONS, Floats, History
 from banditd.model.maturity import matured
@@ -23,7 +23,6 @@ _ARMS_PER_STACK = 320
 class Assessment:
     """Arrays are by slot: they include retired arms."""
 
-    totals: Floats
     mean: Floats
     prob_best: Floats
     preferred: Floats  # the split that a learning policy wants, before any floor
@@ -36,7 +35,8 @@ def assess(experiments: list[tuple[Entry, History]], now_ms: int) -> dict[str, A
     for entry, history in experiments:
         each = entry.definition
         arms = len(entry.slots), tuple(entry.active_slots)
-        alike[*arms, each.reward, each.prior, each.policy, each.half_life].append((entry, history))
+        model = each.reward, each.better, each.prior, each.policy, each.half_life
+        alike[*arms, *model].append((entry, history))
     assessments: dict[str, Assessment] = {}
     for (arm_count, *_), group in alike.items():
         size = max(1, _ARMS_PER_STACK // arm_count)
@@ -69,12 +69,11 @@ def _assess_alike(
     figures = np.stack([regret.estimate, regret.lower, regret.upper, regret.even_split], axis=-1)
     if not all(np.isfinite(each).all() for each in (preferred, losses, figures)):
         raise FloatingPointError("a result is not a finite number")
-    totals, means = [history.counts.sum(axis=0) for _, history in group], current.belief.mean
+    means = current.reward.mean
     for i, (entry, _) in enumerate(group):
         yield (
             entry.name,
             Assessment(
-                totals[i],
                 means[i],
                 chances[i],
                 preferred[i],

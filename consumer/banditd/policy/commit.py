@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from banditd.model.counts import IMPRESSIONS, REWARD, Amounts, Floats, Ints
-from banditd_schemas.experiment import Experiment
+from banditd_schemas.experiment import Better, Experiment
 
 
 def explore_length(experiment: Experiment) -> int:
@@ -35,7 +35,8 @@ def exploration_end_ms(rows: Amounts, arms: list[int], length: int) -> int | Non
     return int(later_ms[0]) if len(later_ms) else last_ms + 1
 
 
-def best_mean(counts: Floats) -> Ints:
+def best_mean(counts: Floats, better: Better = "higher") -> Ints:
     totals = counts.sum(axis=-3)
-    best: Ints = (totals[..., REWARD] / np.maximum(totals[..., IMPRESSIONS], 1)).argmax(axis=-1)
+    means = totals[..., REWARD] / np.maximum(totals[..., IMPRESSIONS], 1)
+    best: Ints = means.argmax(axis=-1) if better == "higher" else means.argmin(axis=-1)
     return best

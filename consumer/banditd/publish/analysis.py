@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditd.experiments.catalog import Entry
-from banditd.model.counts import Amounts, Floats, History, gather
+from banditd.counting.counts import SWITCHED, Counts
+from banditd.experiments.entry import Entry
+from banditd.model.counts import CONVERSIONS, Amounts, Floats, History, add_up, gather
 from banditd.policy.assessment import Assessment, assess
 from banditd.policy.commit import best_mean, exploration_end_ms, explore_length
 from banditd.store import ledger
@@ -20,6 +21,8 @@ _ARMS_PER_READ = 1000  # bounds the memory that ledgers take
 @dataclass(frozen=True)
 class Finding:
     assessment: Assessment
+    totals: Floats  # (metric, arm, column), exact
+    switched: int
     preferred: Floats  # from the periods that every partition has been read through
     exploration_end_ms: int | None
     exploration_best: str | None
@@ -65,14 +68,17 @@ class Analysis:
         self, entries: list[Entry], now_ms: int, read_to_ms: int | None
     ) -> dict[str, Finding]:
         histories: list[tuple[Entry, History]] = []
-        ends_ms, compactions = {}, []
+        ends_ms, totals, compactions = {}, {}, []
         for entry, stored in zip(entries, ledger.read_ledgers(self._store, entries), strict=True):
-            rows = ledger.to_rows(stored)
+            counts = ledger.to_counts(stored)
+            rows, totals[entry.name] = counts.of_metric(0), _totals(entry, counts)
             ends_ms[entry.name] = _exploration_end_ms(entry, rows)
             history = gather(rows, len(entry.slots), now_ms, ends_ms[entry.name])
             histories.append((entry, history))
             if self._compacting:
-                compactions.append(ledger.compaction(self._store, entry, stored, history))
+                compactions.append(
+                    ledger.compaction(self._store, entry, stored, counts, history.starts_ms)
+                )
         self._store.run([command for command in compactions if command])
 
         whole = settled = assess(histories, now_ms)
@@ -83,12 +89,22 @@ class Analysis:
         return {
             entry.name: Finding(
                 whole[entry.name],
+                totals[entry.name][:-1],
+                round(totals[entry.name][-1, :, CONVERSIONS].sum()),
                 settled[entry.name].preferred,
                 ends_ms[entry.name],
                 _exploration_best(entry, history, ends_ms[entry.name]),
             )
             for entry, history in histories
         }
+
+
+def _totals(entry: Entry, counts: Counts) -> Floats:
+    """(metric, arm, column), with the switches as the last metric."""
+    metrics, arms = len(entry.definition.metrics) + 2, len(entry.slots)
+    metric = np.where(counts.metric == SWITCHED, metrics - 1, counts.metric.astype(np.int64))
+    cells = metric * arms + counts.arm
+    return add_up(cells, counts.amounts, metrics * arms).reshape(metrics, arms, -1)
 
 
 def _exploration_end_ms(entry: Entry, rows: Amounts) -> int | None:
@@ -103,4 +119,4 @@ def _exploration_best(entry: Entry, history: History, ended_ms: int | None) -> s
     if ended_ms is None:
         return None
     counts = np.take(history.before(ended_ms).counts, entry.active_slots, axis=1)
-    return entry.definition.arms[int(best_mean(counts))]
+    return entry.definition.arms[int(best_mean(counts, entry.definition.better))]

@@ -5,7 +5,7 @@ from functools import partial
 
 import msgspec
 
-from banditd.experiments.catalog import Entry
+from banditd.experiments.entry import Entry
 from banditd.kafka.outbox import ENTRY_HEADER, Outbox
 from banditd.services import Services
 from banditd.store.allocations import (

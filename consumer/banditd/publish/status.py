@@ -1,13 +1,29 @@
 """Puts findings, allocations and counters together into the status document."""
 
-from banditd.experiments.catalog import Entry
-from banditd.policy.assessment import Assessment
+from collections.abc import Iterator
+from typing import Any
+
+from banditd.experiments.entry import Entry
+from banditd.memory import OVERHEAD, days_until_full
+from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD
 from banditd.publish.analysis import Finding
 from banditd.store.connection import Store
+from banditd.store.notices import read_notices
 from banditd.store.outcomes import read_outcomes
-from banditd.store.progress import read_notices
+from banditd.store.progress import Progress, Snapshot, read_progress
 from banditd_schemas.allocation import Allocation
-from banditd_schemas.status import ArmStatus, ExperimentStatus, Status
+from banditd_schemas.status import (
+    ArmStatus,
+    ExperimentStatus,
+    HistoryStatus,
+    Memory,
+    MetricArm,
+    MetricStatus,
+    Status,
+)
+
+_WARNING_DAYS = 14  # a shorter `remember` takes a week to free memory
+_REDIS_PER_REMEMBERED = 1.1  # compressed, but with the log beside the snapshot
 
 
 def build_status(
@@ -15,9 +31,16 @@ def build_status(
     entries: list[Entry],
     findings: dict[str, Finding],
     allocations: dict[str, Allocation],
+    redis_memory: list[dict[str, Any]],
 ) -> Status:
+    shards = read_progress(store)
     experiments = {
-        entry.name: _experiment(entry, findings[entry.name].assessment, allocations.get(entry.name))
+        entry.name: _experiment(
+            entry.shown,
+            findings[entry.name],
+            allocations.get(entry.name),
+            _history(entry, shards[store.shard_of(entry)][0]),
+        )
         for entry in entries
         if entry.name in findings
     }
@@ -26,18 +49,22 @@ def build_status(
         for entry in entries
         if entry.name not in findings
     ]
-    return Status(experiments, *read_outcomes(store), read_notices(store) + broken)
+    memory = _memory(shards, redis_memory)
+    notices = [*read_notices(store), *broken, *_memory_notices(memory)]
+    return Status(experiments, *read_outcomes(store), notices, memory)
 
 
-def _experiment(entry: Entry, found: Assessment, allocation: Allocation | None) -> ExperimentStatus:
-    weights = allocation.weights if allocation else {}
+def _experiment(
+    entry: Entry, finding: Finding, allocation: Allocation | None, history: HistoryStatus | None
+) -> ExperimentStatus:
+    weights, found = allocation.weights if allocation else {}, finding.assessment
     active = set(entry.definition.arms)
-    columns = (found.totals, found.mean, found.prob_best, found.expected_loss)
+    columns = (finding.totals[0], found.mean, found.prob_best, found.expected_loss)
     arms = {
         arm: ArmStatus(
-            impressions=round(totals[0]),
-            conversions=round(totals[1]),
-            reward=totals[2],
+            impressions=round(totals[IMPRESSIONS]),
+            conversions=round(totals[CONVERSIONS]),
+            reward=totals[REWARD],
             mean=mean,
             prob_best=chance,
             expected_loss=loss,
@@ -48,4 +75,59 @@ def _experiment(entry: Entry, found: Assessment, allocation: Allocation | None) 
             entry.slots, *(column.tolist() for column in columns), strict=False
         )
     }
-    return ExperimentStatus(entry.definition.policy, entry.state, entry.winner, arms, found.regret)
+    metrics = {
+        name: MetricStatus(
+            metric.better,
+            {
+                arm: MetricArm(round(totals[CONVERSIONS]), totals[REWARD])
+                for arm, totals in zip(entry.slots, finding.totals[number].tolist(), strict=True)
+            },
+        )
+        for number, (name, metric) in enumerate(entry.definition.measured.items(), 1)
+    }
+    decided = entry.definition.policy, entry.state, entry.winner
+    return ExperimentStatus(*decided, arms, found.regret, finding.switched, metrics, history)
+
+
+def _history(entry: Entry, progress: Progress) -> HistoryStatus | None:
+    planned = entry.number <= progress.covered
+    if (
+        entry.outgoing
+        or entry.number in progress.history
+        or (entry.definition.starts and not planned)
+    ):
+        return HistoryStatus(bool(entry.outgoing), *progress.history.get(entry.number, (0, 0)))
+    return None
+
+
+def _memory(shards: list[tuple[Progress, Snapshot]], redis_memory: list[dict[str, Any]]) -> Memory:
+    """Days are for the worst case, in which one replica owns every shard."""
+    remembered = sum(progress.remembered_bytes for progress, _ in shards)
+    daily = sum(snapshot.daily_bytes for _, snapshot in shards)
+    kept_ms = max(snapshot.kept_ms for _, snapshot in shards)
+    spare = [p.spare_bytes for p, _ in shards if p.spare_bytes is not None]
+    free = [
+        node["maxmemory"] - node["used_memory"] for node in redis_memory if node.get("maxmemory")
+    ]
+
+    def days(room: float) -> float | None:
+        return days_until_full(remembered, room, daily, kept_ms)
+
+    return Memory(
+        remembered,
+        replica_full=0 in spare,
+        replica_days_left=days(min(spare) / OVERHEAD) if spare else None,
+        redis_days_left=days(sum(free) / _REDIS_PER_REMEMBERED) if free else None,
+    )
+
+
+def _memory_notices(memory: Memory) -> Iterator[str]:
+    cure = "or shorten `remember`, so that people are forgotten sooner."
+    if memory.replica_full:
+        yield f"Events are held back: a replica is at its memory budget. Raise `memory_mb`, {cure}"
+    for days, what, key in (
+        (None if memory.replica_full else memory.replica_days_left, "A replica", "memory_mb"),
+        (memory.redis_days_left, "Redis", "maxmemory"),
+    ):
+        if days is not None and days < _WARNING_DAYS:
+            yield f"{what} will be full in about {days:.0f} days. Raise `{key}`, {cure}"

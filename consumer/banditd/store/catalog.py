@@ -3,11 +3,14 @@
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from banditd.clock import now_ms
 from banditd.errors import UserError
-from banditd.experiments.catalog import Catalog, Entry
-from banditd.store import scripts
+from banditd.experiments.catalog import Catalog
+from banditd.experiments.entry import Entry
+from banditd.store import format1, scripts
+from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import FORMAT, Command, Store, script
 
 
@@ -21,6 +24,8 @@ def sync_catalog(store: Store, known: Catalog) -> Catalog:
     revisions = _revisions(store)
     catalog = _newest(store, known, revisions)
     behind = [shard for shard in store.shards if revisions[shard] < catalog.revision]
+    for shard in behind:
+        format1.keep_units(store, shard)
     store.run([_save(store, shard, catalog, catalog.revision) for shard in behind])
     return catalog
 
@@ -34,9 +39,22 @@ def change_catalog(
         changed = change(known)
         if not changed and known.revision:
             return known
-        catalog = known.updated(changed, now_ms())
+        catalog = known.updated(_from_now_on(store, changed), now_ms())
         if store.one(*_save(store, 0, catalog, known.revision)):
             return sync_catalog(store, catalog)
+
+
+def _from_now_on(store: Store, entries: list[Entry]) -> list[Entry]:
+    """A new experiment counts from the offsets that have been reached, unless it has `starts`."""
+    shards, begun = read_checkpoints(store), []
+    for entry in entries:
+        if not (entry.number or entry.outgoing or entry.definition.starts):
+            reached = shards[store.shard_of(entry)].items()
+            entry = replace(
+                entry, since={p: (c.offset, c.topic_id) for p, c in reached if c.offset}
+            )
+        begun.append(entry)
+    return begun
 
 
 def _revisions(store: Store) -> list[int]:
@@ -56,14 +74,20 @@ def _revisions(store: Store) -> list[int]:
 def _newest(store: Store, known: Catalog, revisions: list[int]) -> Catalog:
     if max(revisions) <= known.revision:
         return known
-    stored = store.one("HGET", store.key(revisions.index(max(revisions)), "state"), "catalog")
-    return msgspec.json.decode(stored, type=Catalog) if stored else known
+    state = store.key(revisions.index(max(revisions)), "state")
+    stored, version = store.one("HMGET", state, "catalog", "format")
+    if not stored:
+        return known
+    if int(version) == 1:
+        return format1.upgrade_catalog(stored)
+    return msgspec.json.decode(stored, type=Catalog)
 
 
 def _save(store: Store, shard: int, catalog: Catalog, replaces: int) -> Command:
     arguments = (
         replaces,
         catalog.revision,
+        catalog.counting_revision,
         msgspec.json.encode(catalog),
         FORMAT,
         len(store.shards),

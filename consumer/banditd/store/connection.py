@@ -14,12 +14,12 @@ from redis.sentinel import Sentinel
 from xxhash import xxh3_64_intdigest
 
 from banditd.errors import Unavailable, UserError
-from banditd.experiments.catalog import Entry
+from banditd.experiments.entry import Entry
 from banditd_schemas.config import Config, Redis
 
 Command = tuple[Any, ...]
 
-FORMAT = 1
+FORMAT = 2
 _CLUSTER_SHARDS = 16
 # A timeout means that the outcome is unknown, so callers look before they send again.
 _OPTIONS: dict[str, Any] = {
@@ -50,6 +50,8 @@ class Store:
 
     def run(self, commands: Sequence[Command]) -> list[Any]:
         """Sends the commands in one round trip. They are not a transaction."""
+        if not commands:
+            return []
         with self._translated():
             pipeline = self._client.pipeline(transaction=False)
             for command in commands:
@@ -85,9 +87,6 @@ class Store:
 
     def shard_of(self, entry: Entry) -> int:
         return xxh3_64_intdigest(entry.name.encode()) % len(self.shards)
-
-    def ledger_key(self, entry: Entry) -> str:
-        return self.key(self.shard_of(entry), f"ledger:{entry.incarnation}:{entry.name}")
 
     def allocation_key(self, name: str) -> str:
         return f"{self.namespace}:allocation:{name}"

@@ -1,55 +1,53 @@
-"""How far each partition has been counted, in offsets and in time."""
+"""What a shard's owner has done, as it records that beside the counts."""
 
 from typing import NamedTuple
 
-from banditd.store import scripts
-from banditd.store.connection import Store, script
+import msgspec
+from msgspec import Struct
+
+from banditd.store.connection import Store
 
 
-class Checkpoint(NamedTuple):
-    offset: int  # of the next record to count
-    leader_epoch: int
-    topic_id: str  # empty where the broker does not tell
+class Progress(Struct, frozen=True):
+    joined: int = 0  # the position of the last log entry that is counted
+    clocks: dict[str, int] = {}  # every record that reached a partition before this is counted
+    covered: int = 0  # experiments up to this number have all their events, but for `history`
+    history: dict[int, tuple[int, int]] = {}  # by experiment: earlier records read, and to read
+    remembered_bytes: int = 0  # in the owner's memory
+    spare_bytes: int | None = None  # of the owner's budget; at 0, it holds events back
 
-    def encode(self) -> str:
-        return f"{self.offset} {self.leader_epoch} {self.topic_id}"
-
-    @classmethod
-    def decode(cls, stored: bytes) -> "Checkpoint":
-        offset, leader_epoch, topic_id = stored.decode().split(" ")
-        return cls(int(offset), int(leader_epoch), topic_id)
+    def is_level(self, number: int) -> bool:
+        return number <= self.covered and number not in self.history
 
 
-Checkpoints = dict[str, Checkpoint]  # by "topic:partition"
+class Slice(NamedTuple):
+    last_id: int
+    rows: int
 
 
-def read_checkpoints(store: Store) -> list[Checkpoints]:
-    """One set for each shard."""
-    replies = store.run([("HGETALL", store.key(shard, "offsets")) for shard in store.shards])
-    return [{p.decode(): Checkpoint.decode(c) for p, c in reply.items()} for reply in replies]
+class Snapshot(Struct, frozen=True):
+    """The slices and the log's entries after `trimmed` hold every row. Some may be there twice."""
+
+    slices: dict[str, Slice] = {}
+    trimmed: int = 0
+    horizon_ms: int = 0  # of the last whole sweep
+    daily_bytes: int = 0  # what a day of events adds to the owner's memory
+    kept_ms: int = 0  # how long a row lasts
+    format_1_until_ms: int = 0  # when the units that release 0.1.0 left may go
 
 
-def register_partitions(store: Store, partitions: list[str]) -> None:
-    keys = [store.key(shard, "clocks") for shard in store.shards]
-    store.run([script(scripts.REGISTER, [key], *partitions) for key in keys])
+def read_progress(store: Store) -> list[tuple[Progress, Snapshot]]:
+    """For each shard."""
+    commands = [("HMGET", store.key(s, "state"), "progress", "snapshot") for s in store.shards]
+    return [decode_progress(*reply) for reply in store.run(commands)]
+
+
+def decode_progress(progress: bytes | None, snapshot: bytes | None) -> tuple[Progress, Snapshot]:
+    decode = msgspec.json.decode
+    return decode(progress or b"{}", type=Progress), decode(snapshot or b"{}", type=Snapshot)
 
 
 def read_clocks(store: Store, partitions: list[str]) -> dict[str, int]:
     """Every record that reached a partition before its clock has been counted, in every shard."""
-    if not partitions:
-        return {}
-    keys = [store.key(shard, "clocks") for shard in store.shards]
-    replies = store.run([("ZMSCORE", key, *partitions) for key in keys])
-    return {
-        partition: min(int(float(clock or 0)) for clock in clocks)
-        for partition, *clocks in zip(partitions, *replies, strict=True)
-    }
-
-
-def set_notice(store: Store, subject: str, text: str) -> None:
-    """A notice is something lost, or about to be, that status goes on showing."""
-    store.one("HSET", store.key(0, "notices"), subject, text)
-
-
-def read_notices(store: Store) -> list[str]:
-    return sorted(text.decode() for text in store.one("HVALS", store.key(0, "notices")))
+    shards = [progress.clocks for progress, _ in read_progress(store)]
+    return {p: min(clocks.get(p, 0) for clocks in shards) for p in partitions}

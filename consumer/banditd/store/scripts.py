@@ -7,15 +7,17 @@ _REFUSED_WHEN_FULL = b"#!lua\n"
 _RUNS_WHEN_FULL = b"#!lua flags=allow-oom\n"
 
 
-def _read(*names: str) -> bytes:
-    return b"".join(files(__package__).joinpath(f"lua/{name}.lua").read_bytes() for name in names)
+def _read(name: str) -> bytes:
+    return files(__package__).joinpath(f"lua/{name}.lua").read_bytes()
 
 
-INGEST = _REFUSED_WHEN_FULL + _read("expiry", "join", "ingest")
-EXPIRE = _RUNS_WHEN_FULL + _read("expiry", "expire")
+APPEND = _REFUSED_WHEN_FULL + _read("append")
+READ_LOG = _RUNS_WHEN_FULL + _read("read_log")
+COMMIT = _RUNS_WHEN_FULL + _read("commit")  # a snapshot is what frees a full Redis
 MARKS = _RUNS_WHEN_FULL + _read("marks")
 COMPACT = _RUNS_WHEN_FULL + _read("compact")
 SAVE_CATALOG = _RUNS_WHEN_FULL + _read("save_catalog")
 REGISTER = _RUNS_WHEN_FULL + _read("register")
 PUBLISH = _RUNS_WHEN_FULL + _read("publish")
 LEASE = _RUNS_WHEN_FULL + _read("lease")
+KEEP_UNITS = _RUNS_WHEN_FULL + _read("keep_units")

@@ -1,5 +1,6 @@
 """The metrics. Those that come from Redis are the same on every replica: aggregate with max."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,10 @@ _ARM = {
     "prob_best": "Chance that the arm is the best",
     "expected_loss": "Reward per impression expected to be lost by choosing the arm for good",
     "weight": "Published share of traffic",
+}
+_METRIC = {
+    "conversions": "Trials of the arm that converted on this metric",
+    "reward": "Total of this metric on the arm",
 }
 
 
@@ -50,6 +55,31 @@ class Scrape:
         for field, meaning in _ARM.items():
             samples = ((labels, getattr(arm, field)) for labels, arm in arms)
             yield _gauge(f"arm_{field}", meaning, ["experiment", "arm"], samples)
+        measured = [
+            ([name, metric, arm], counts)
+            for name, each in experiments
+            for metric, by_arm in each.metrics.items()
+            for arm, counts in by_arm.arms.items()
+        ]
+        for field, meaning in _METRIC.items():
+            samples = ((labels, getattr(counts, field)) for labels, counts in measured)
+            yield _gauge(f"metric_{field}", meaning, ["experiment", "metric", "arm"], samples)
+        yield _gauge(
+            "switched_trials",
+            "Trials that have seen more than one arm",
+            ["experiment"],
+            (([name], each.switched) for name, each in experiments),
+        )
+        yield _gauge(
+            "history_records_left",
+            "Earlier records still to be read, for `starts` or a recount",
+            ["experiment"],
+            (
+                ([n], e.history.records - e.history.records_read)
+                for n, e in experiments
+                if e.history
+            ),
+        )
         yield _gauge(
             "experiment_info",
             "The experiment's policy and state",
@@ -64,7 +94,7 @@ class Scrape:
         )
 
     def _pipeline(self) -> Iterator[Metric]:
-        view, vitals = self.view, self.vitals
+        view, vitals, memory = self.view, self.vitals, self.view.status.memory
         # Gauges, because an earlier impression that arrives late moves events between outcomes.
         outcomes = msgspec.structs.asdict(view.status.events)
         yield _gauge("events", "Events so far, by outcome", ["outcome"], _by_label(outcomes))
@@ -91,10 +121,23 @@ class Scrape:
                 "Partitions of this replica that wait for skip-lost",
                 vitals.halted,
             ),
+            (
+                "remembered_bytes",
+                "Rows that shards' owners keep in memory",
+                memory.remembered_bytes,
+            ),
             ("redis_used_bytes", "Memory used on the fullest Redis primary", self._fullest()[0]),
             ("redis_max_bytes", "That primary's maxmemory; 0 if it has none", self._fullest()[1]),
         ):
             yield _gauge(name, meaning, [], [([], value)])
+        days = {"replica": 0 if memory.replica_full else memory.replica_days_left}
+        days["redis"] = memory.redis_days_left
+        yield _gauge(
+            "memory_days_left",
+            "Days until growth fills it; +Inf if growth will level off in time",
+            ["of"],
+            (([of], math.inf if left is None else left) for of, left in days.items()),
+        )
         failures = CounterMetricFamily(
             "banditd_kafka_write_failures", "Records that could not be written", labels=["topic"]
         )

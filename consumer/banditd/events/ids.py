@@ -1,0 +1,84 @@
+"""Reads an event's ids as hashes: whose event it is, and which weaker ids it links to them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from banditd.counting.table import Hashes, Numbers, find
+from banditd.errors import BadRecord
+from banditd.events.fields import Faults, each
+from banditd.events.spelling import text
+from banditd.model.counts import Ints, Mask
+from banditd_schemas.limits import MAX_UNIT_ID_CHARACTERS
+
+_PLACEHOLDERS = ("", "undefined", "null", "none", "nan", "anonymous")
+_ZERO_UUIDS = ("00000000-0000-0000-0000-000000000000", "0" * 32)
+_MISSING = BadRecord("bad_unit_id", "the unit id is missing, or is a placeholder such as 'null'")
+
+
+def _spellings(word: str) -> Iterator[str]:
+    return map("".join, product(*({letter, letter.upper()} for letter in word)))
+
+
+# Every spelling is hashed beforehand, so that no id has to be folded to lower case.
+_NO_IDS = np.sort(
+    np.array(
+        [xxh3_64_intdigest(s.encode()) for w in _PLACEHOLDERS + _ZERO_UUIDS for s in _spellings(w)],
+        dtype=np.uint64,
+    )
+)
+_ENDS_LIKE_NO_ID = np.zeros(1 << 16, dtype=bool)
+_ENDS_LIKE_NO_ID[_NO_IDS.astype(np.uint16)] = True
+
+
+@dataclass(frozen=True)
+class Ids:
+    strongest: Hashes  # by record; 0 if it has no id
+    rank: Numbers
+    linking: Ints  # by link: its record
+    weaker: Hashes
+    weaker_rank: Numbers
+
+
+def read_ids(columns: list[list[Any]], needed: Mask, faults: Faults) -> Ids:
+    strongest, ranks = np.zeros(len(needed), dtype=np.uint64), np.zeros(len(needed), dtype=np.uint8)
+    links = []
+    for rank, column in enumerate(columns):
+        found = Faults()
+        hashes, unknown = id_hashes(column, found), strongest == 0
+        faults |= {at: fault for at, fault in found.items() if unknown[at] and at not in faults}
+        linking = np.flatnonzero(~unknown & (hashes != 0) & (hashes != strongest))
+        links.append((linking, hashes[linking], np.full(len(linking), rank, dtype=np.uint8)))
+        strongest[unknown], ranks[unknown] = hashes[unknown], rank
+    for position in np.flatnonzero(needed & (strongest == 0)).tolist():
+        faults.setdefault(position, _MISSING)
+    return Ids(strongest, ranks, *map(np.concatenate, zip(*links, strict=True)))
+
+
+def id_hashes(column: list[Any], faults: Faults) -> Hashes:
+    """0 where there is no id."""
+    try:
+        ids = list(map(str.encode, column))
+    except TypeError:
+        if column.count(None) == len(column):
+            return np.zeros(len(column), dtype=np.uint64)
+        usual = set(map(type, column)) <= {str, type(None)}
+        ids = [b"" if v is None else v.encode() for v in column] if usual else []
+    if not ids or max(map(len, ids)) > MAX_UNIT_ID_CHARACTERS:
+        ids = each(_id, column, faults, b"")
+    hashes = np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
+    doubtful = np.flatnonzero(_ENDS_LIKE_NO_ID[hashes.astype(np.uint16)])
+    hashes[doubtful[find(_NO_IDS, hashes[doubtful])[1]]] = 0
+    return hashes
+
+
+def _id(value: Any) -> bytes:
+    if isinstance(value, bool | dict | list):
+        raise BadRecord("bad_unit_id", "the unit id is not text or a number")
+    if len(spelled := text(value) or "") > MAX_UNIT_ID_CHARACTERS:
+        raise BadRecord("bad_unit_id", f"the unit id is over {MAX_UNIT_ID_CHARACTERS} characters")
+    return spelled.encode()

@@ -1,0 +1,80 @@
+"""Keeps the route of each distinct set of names, so that a batch is routed by array look-ups."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from banditd.counting.table import Hashes, Numbers, Table, column
+from banditd.errors import BadRecord
+from banditd.events.routes import Names, Router, Target
+from banditd.model.counts import Ints, Mask
+
+T = TypeVar("T", bound=Table)
+
+# Strangers' names are kept too, so the table must be able to start again.
+_MAX_CHARACTERS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Routes(Table):
+    number: Ints = column("i8")
+    targets: Ints = column("i8")
+    first_target: Ints = column("i8")
+    goal: Hashes = column("u8")
+    some_need_value: Mask = column("?")
+    all_need_value: Mask = column("?")
+    refused: Mask = column("?")
+
+
+@dataclass(frozen=True)
+class Targets(Table):
+    experiment: Numbers = column("u4")
+    arm: Numbers = column("u2")
+    starts_ms: Ints = column("i8")
+    own: Mask = column("?")
+
+
+class RouteTable(dict[Names, int]):
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self.clear()
+        self.faults: dict[int, BadRecord] = {}
+        self._routes, self._targets = Routes.empty(), Targets.empty()
+        self._new_routes: list[tuple[Any, ...]] = []
+        self._new_targets: list[Target] = []
+        self._characters = 0
+
+    def look_up(self, names: Iterable[Names], size: int) -> tuple[Routes, Targets]:
+        """The route of each event, and the targets that routes refer to."""
+        if self._characters > _MAX_CHARACTERS:
+            self._start_again()
+        numbers = np.fromiter(map(self.__getitem__, names), np.int64, size)
+        self._routes = _extended(self._routes, self._new_routes)
+        self._targets = _extended(self._targets, self._new_targets)
+        return self._routes[numbers], self._targets
+
+    def __missing__(self, names: Names) -> int:
+        route = self._router.route(names)
+        number = self[names] = len(self)
+        targets = len(route.targets), len(self._targets) + len(self._new_targets)
+        needs = any(route.needs_value), all(route.needs_value)
+        self._new_routes.append((number, *targets, route.goal, *needs, route.fault is not None))
+        self._new_targets += route.targets
+        if route.fault:
+            self.faults[number] = route.fault
+        self._characters += 30 + sum(len(name or "") for name in names)
+        return number
+
+
+def _extended(table: T, rows: list[Any]) -> T:
+    """Moves the rows into the table."""
+    if rows:
+        columns = dict(zip(table.dtypes(), zip(*rows, strict=True), strict=True))
+        table = table.joined([table, table.of(len(rows), **columns)])
+        rows.clear()
+    return table
