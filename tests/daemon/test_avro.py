@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.direct import T0, Direct, messages
-from tests.support.model import conversion, impression, observed
+from tests.support.model import conversion, impression
+from tests.support.oracle import observed
 from tests.support.registry import Registry, framed
 from tests.support.rig import eventually
 
@@ -41,9 +42,9 @@ def test_avro_and_json_share_a_topic_and_only_bad_records_are_rejected(redis_url
         shown[:12],
     ]
     direct = Direct(redis_url, schema_registry={"url": registry.url})
-    assert direct.reader.read(messages([shown])).time_ms[0] == T0 + 1000
+    assert direct.reader.read(messages([shown])).rows.impressions.time_ms[0] == T0 + 1000
     status = direct.feed(records).status()
-    assert observed(status)[0] == {("checkout", "B"): (1, 1, 1), ("checkout", "C"): (1, 0, 0)}
+    assert observed(status).arms == {("checkout", "B"): (1, 1, 1), ("checkout", "C"): (1, 0, 0)}
     assert (status.rejected_by_reason["unknown_schema"], status.events.rejected) == (1, 2)
 
 

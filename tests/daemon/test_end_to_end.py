@@ -14,7 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from banditd.clock import now_ms
 from banditd_sim.produce import reference_events
-from tests.support.model import conversion, impression, observed
+from tests.support.model import conversion, impression
+from tests.support.oracle import observed
 from tests.support.rig import eventually, run_command, traffic
 
 
@@ -110,11 +111,11 @@ def test_bad_records_are_dead_lettered_and_cost_their_neighbours_nothing(rig):
         json.dumps(conversion(None)).encode(): "bad_unit_id",
     }
     good = traffic(300)
-    rig.tally.add(good)
+    rig.tallied.append((good, now_ms()))
     rig.send([*good[:100], *bad, *good[100:]], key=b"k", headers={"trace": "1"})
     rig.start()
     status = rig.settled()
-    assert observed(status) == rig.tally.result()
+    assert observed(status) == rig.expected()
     assert (status.events.rejected, status.rejected_by_reason["malformed"]) == (5, 2)
     letters = rig.read_topic(rig.config.dead_letters_topic)
     assert {m.value(): dict(m.headers())["banditd.reason"].decode() for m in letters} == bad
@@ -150,13 +151,13 @@ def test_explore_then_commit_waits_out_the_window_then_commits_for_good(rig):
 
 def test_sigterm_leaves_the_group_and_a_restart_goes_on(rig):
     first = rig.start()
-    rig.send_tallied(traffic(20_000))
+    rig.send_tallied(sent := traffic(20_000))
     rig.settled()
     first.stop()
     assert first.child.returncode == 0
     assert not rig.admin.describe_consumer_groups([rig.namespace])[rig.namespace].result().members
     group = rig.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(rig.namespace)])
-    assert sum(p.offset for p in group[rig.namespace].result().topic_partitions) == rig.tally.events
+    assert sum(p.offset for p in group[rig.namespace].result().topic_partitions) == len(sent)
     assert rig.allocation()["weights"]
     rig.send_tallied(traffic(5000))
     rig.start()

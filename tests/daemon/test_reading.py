@@ -8,7 +8,8 @@ import pytest
 from confluent_kafka import Message
 
 from tests.support.direct import T0, Direct, messages
-from tests.support.model import conversion, impression, observed
+from tests.support.model import conversion, impression
+from tests.support.oracle import observed
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 VALUED = {"checkout": {"arms": ["A", "Ünï", "1"], "reward": "value"}}
@@ -23,10 +24,10 @@ def example(redis_url, name):
 def read(direct, records):
     batch = direct.reader.read(records)
     assert not batch.faults
-    return [
-        column.tolist()
-        for column in (batch.fan_out, batch.arm, batch.unit, batch.time_ms, batch.value)
-    ]
+    tables = batch.rows.tables
+    assert sum(map(len, tables)) >= len(records) - batch.uncounted["ignored"] > 0
+    # An id is the same whichever of the paths it came by, so its rank is left out.
+    return [getattr(t, name).tobytes() for t in tables for name in t.dtypes() if name != "rank"]
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,8 @@ def valued(redis_url):
 )
 def test_any_ordinary_spelling_of_a_time_is_that_time(valued, time):
     event = impression("u") | {"timestamp": time}
-    assert read(valued, messages([event], at=T0 + 123))[3] == [T0 + 123]
+    rows = valued.reader.read(messages([event], at=T0 + 123)).rows
+    assert rows.impressions.time_ms.tolist() == [T0 + 123]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +98,7 @@ def test_other_spellings_give_the_same_event(valued, clean, written):
 def test_what_cannot_be_read_is_rejected_with_its_reason(redis_url, event, reason):
     status = Direct(redis_url, VALUED).feed([impression("u", "1"), event]).status()
     assert {r: n for r, n in status.rejected_by_reason.items() if n} == {reason: 1}
-    assert observed(status)[0] == {("checkout", "1"): (1, 0, 0)}
+    assert observed(status).arms == {("checkout", "1"): (1, 0, 0)}
 
 
 def test_others_events_and_tombstones_are_ignored(redis_url):
@@ -109,7 +111,7 @@ def test_others_events_and_tombstones_are_ignored(redis_url):
 def test_segment_s_purchase_is_credited_to_every_experiment_with_that_goal(redis_url, order):
     direct, lines = example(redis_url, "segment")
     status = direct.feed(lines[::order]).status()
-    assert observed(status)[0] == {
+    assert observed(status).arms == {
         ("checkout", "control"): (1, 0, 0),
         ("checkout", "one-page"): (1, 1, 1),
         ("upsell", "bundle"): (1, 1, 59.5),
@@ -121,7 +123,8 @@ def test_segment_s_purchase_is_credited_to_every_experiment_with_that_goal(redis
 def test_a_purchase_before_the_impression_neither_counts_nor_hides_a_later_one(redis_url, order):
     direct, lines = example(redis_url, "segment")
     early = lines[-1].replace(b"10:05", b"09:05").replace(b"59.5", b"1000")
-    assert observed(direct.feed([early, *lines][::order]).status())[0]["upsell", "bundle"] == (
+    early = json.loads(early) | {"messageId": "another"}
+    assert observed(direct.feed([early, *lines][::order]).status()).arms["upsell", "bundle"] == (
         1,
         1,
         59.5,
@@ -131,7 +134,7 @@ def test_a_purchase_before_the_impression_neither_counts_nor_hides_a_later_one(r
 def test_a_purchase_with_no_value_still_counts_where_none_is_needed(redis_url):
     direct, lines = example(redis_url, "segment")
     status = direct.feed([*lines[:-1], lines[-1].replace(b"59.5", b"null")]).status()
-    arms = observed(status)[0]
+    arms = observed(status).arms
     assert (arms["checkout", "one-page"][1], arms["upsell", "bundle"][1]) == (1, 0)
     assert status.rejected_by_reason["bad_value"] == 1
 
@@ -146,4 +149,4 @@ def test_cloudevents_read_the_same_in_both_modes(redis_url):
         for event in map(json.loads, lines)
     ]
     assert read(direct, binary) == read(direct, messages(lines))
-    assert observed(direct.feed(lines).status())[0] == {("checkout", "one-page"): (1, 1, 20.25)}
+    assert observed(direct.feed(lines).status()).arms == {("checkout", "one-page"): (1, 1, 20.25)}

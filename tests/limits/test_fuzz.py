@@ -11,7 +11,8 @@ import pytest
 from banditd.errors import UserError
 from banditd.settings import load_config
 from tests.support.direct import T0, Direct, messages
-from tests.support.model import conversion, impression, observed
+from tests.support.model import conversion, impression
+from tests.support.oracle import observed
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 10))
 ROOT = Path(__file__).parents[2]
@@ -49,7 +50,7 @@ def test_no_record_crashes_the_reader_or_changes_how_its_neighbours_count(redis_
         records = [odd_event(rng) for _ in range(300)]
         alone = [without.reader.read(messages([record])) for record in records]
         good = [
-            r for r, read in zip(records, alone, strict=True) if read.fan_out[0] and not read.faults
+            r for r, read in zip(records, alone, strict=True) if len(read.rows) and not read.faults
         ]
         kinds.update(good=len(good), rejected=sum(len(read.faults) for read in alone))
         with_bad.feed(records)

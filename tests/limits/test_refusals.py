@@ -7,9 +7,9 @@ from urllib.parse import quote, urlsplit
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from banditd.errors import UserError
+from banditd.clock import now_ms
 from banditd_schemas import limits
-from tests.support.direct import Direct
+from tests.support.direct import DAY, T0, Direct
 from tests.support.model import conversion, impression
 from tests.support.rig import eventually, run_command, traffic
 
@@ -30,9 +30,11 @@ def test_records_at_each_limit_count_and_those_past_it_are_rejected(rig):
     rig.send([impression(longest), impression(longest + "x"), nested(500), nested(400_000)])
     rig.producer = rig.new_producer(**{"compression.type": "lz4"})
     rig.send([impression(n) | {"x": "x" * (limits.MAX_RECORD_BYTES + n)} for n in (-200, 0)])
-    rig.send([conversion("flooded", at) for at in range(20_000)])
+    today_ms = now_ms() // DAY * DAY
+    rig.send([conversion("flooded", today_ms + i) for i in range(20_000)])
     status = rig.settled()
-    assert (status.events.impression, status.events.waiting) == (3, 32)
+    assert (status.events.impression, status.events.waiting) == (3, 10_000)
+    assert status.events.excess == 10_000
     rejected = {reason: count for reason, count in status.rejected_by_reason.items() if count}
     assert rejected == {"bad_unit_id": 1, "too_deep": 1, "too_large": 1}
 
@@ -64,15 +66,32 @@ def test_a_file_past_a_limit_is_refused(tmp_path, text, message):
     assert line.isprintable()
 
 
-def test_a_goal_reaches_as_many_experiments_as_may_share_it(redis_url):
-    definition, most = {"arms": ["A", "B"], "goal": "sale"}, limits.MAX_EXPERIMENTS_PER_GOAL
-    direct = Direct(redis_url, {f"e{i}": definition for i in range(most)})
-    shown = [impression(i, experiment=f"e{i % most}") for i in range(4999)]
-    direct.feed([*shown[:2499], {"type": "sale", "unit_id": 7}, *shown[2499:]])
-    events = direct.status().events
-    assert (events.conversion, events.waiting) == (1, most - 1)
-    with pytest.raises(UserError, match="more than 1000 experiments would have the goal 'sale'"):
-        Direct(redis_url, {f"e{i}": definition for i in range(most + 1)})
+def test_a_purchase_that_a_thousand_experiments_share_is_stored_in_under_a_kilobyte(redis_url):
+    direct = Direct(redis_url, {f"e{i}": {"arms": ["A", "B"], "goal": "sale"} for i in range(1000)})
+    direct.feed([impression(i, experiment=f"e{i}") for i in range(1000)])
+    before = direct.stored_bytes()
+    direct.feed([{"type": "sale", "unit_id": 7}])
+    assert 0 < direct.stored_bytes() - before < 1000
+    direct.feed([{"type": "sale", "unit_id": "stranger"}])
+    assert direct.stored_bytes() - before < 2000
+    status = direct.status()
+    assert status.experiments["e7"].arms["A"].conversions == 1
+    assert (status.events.conversion, status.events.waiting) == (1, 1)
+
+
+@pytest.mark.parametrize("impression_first", [True, False])
+def test_one_id_s_conversions_past_the_daily_limit_are_excess_and_are_not_kept(
+    redis_url, impression_first
+):
+    direct = Direct(redis_url, {"checkout": {"arms": ["A", "B"], "reward": "count"}})
+    flood = [conversion("u", T0 + i) for i in range(12_000)]
+    batches = [[impression("u", at=T0)], flood[6000:], flood[:6000]]
+    for batch in batches if impression_first else batches[::-1]:
+        direct.feed(batch)
+    status = direct.feed([conversion("u", T0 + DAY)], T0 + DAY).snapshot().status()
+    assert status.experiments["checkout"].arms["A"].reward == 10_001
+    assert (status.events.conversion, status.events.excess) == (10_001, 2000)
+    assert direct.remembered() == 10_002
 
 
 def test_awkward_names_stay_text_everywhere(rig):

@@ -22,6 +22,7 @@ from banditd.store.connection import Store
 from banditd_schemas.config import Config
 
 T0 = 1_767_225_600_000
+HOUR, DAY = 3_600_000, 86_400_000
 PARTITION = "events:0"
 ROOMY = 1 << 40
 
@@ -101,6 +102,11 @@ class Direct:
 
     def remembered(self):
         return sum(len(owner.people) for owner in self.owners)
+
+    def stored_bytes(self):
+        """What Redis holds, by its own measure."""
+        keys = self.store.one("KEYS", f"{self.config.namespace}:*")
+        return sum(self.store.run([("MEMORY", "USAGE", key, "SAMPLES", 0) for key in keys]))
 
     def _survey(self, end, now):
         self._surveyor.latest = Survey([PARTITION], {}, {PARTITION: end}, now)

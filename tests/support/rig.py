@@ -14,7 +14,7 @@ from threading import Event
 import msgspec
 import redis
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 from prometheus_client.parser import text_string_to_metric_families
 
 from banditd.clock import now_ms
@@ -115,11 +115,14 @@ class Rig:
         path.write_bytes(msgspec.toml.encode(self.settings))
         return path
 
-    def start(self, count=1, sabotage=None):
+    def start(self, count=1, sabotage=None, prelude=None):
+        """`prelude` is Python that each replica runs first."""
         started = [Replica(self.folder, self.settings) for _ in range(count)]
         for replica in started:
             if sabotage:
                 replica.command[1:3] = [saboteur.__file__, sabotage]
+            if prelude:
+                replica.command[1:3] = ["-c", f"{prelude}; from banditd import cli; cli.main()"]
             replica.start(wait=False)
             self.replicas.append(replica)
         for replica in started:
@@ -158,6 +161,11 @@ class Rig:
 
     def command(self, *arguments, **options):
         return run_command("banditd", *arguments, "--config", self.file, **options)
+
+    def set_topic(self, topic, name, value):
+        entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        wait_for(self.admin.incremental_alter_configs([resource]))
 
     def send(self, events, topic=None, **options):
         for event in events:
