@@ -10,8 +10,8 @@ from tests.chaos.stage import Stage
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seeds", type=int, nargs="+", default=[1])
-parser.add_argument("--events", type=int, default=5_000_000)
-parser.add_argument("--rate", type=int, default=50_000, help="events per second")
+parser.add_argument("--events", type=int, default=1_500_000)
+parser.add_argument("--rate", type=int, default=15_000, help="events per second")
 parser.add_argument("--without", choices=["offset-check", "deduplication"])
 options = parser.parse_args()
 
@@ -21,9 +21,14 @@ for seed in options.seeds:
         sabotage = options.without and f"no-{options.without}"
         report = stage.run(Path(folder), seed, faults.ALL, options.events, options.rate, sabotage)
     print(
-        f"seed {seed}: {report.events:,} events, {len(report.faults)} faults; {report.lost:,} lost,"
-        f" {report.counted_twice:,} counted twice, {report.crashes} crashes;"
+        f"seed {seed}: {report.events:,} events over {report.days} days,"
+        f" {len(report.faults)} faults; {report.forgotten:,} of {report.shown:,} ids forgotten;"
+        f" {report.lost:,} lost, {report.counted_twice:,} counted twice,"
+        f" rewards {report.cents_off:,} cents off, {report.crashes} crashes;"
+        f" {len(report.changed_by_rebuild)} counts changed by a rebuild;"
         f" {len(report.bad_answers)} bad answers to edges in {report.edge_answers:,}",
+        *(f"against the oracle, {key}: {error:+}" for key, error in report.wrong.items()),
+        *(f"rebuilt, {key}: {error:+}" for key, error in report.changed_by_rebuild.items()),
         *dict.fromkeys(report.bad_answers),
         sep="\n",
         flush=True,

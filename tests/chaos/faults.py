@@ -1,11 +1,15 @@
 """Each fault does its harm, lets it last, and mends it. The next may strike before recovery."""
 
 import json
+import signal
 import time
 
 from confluent_kafka.admin import NewPartitions
 
+from banditd.store.connection import Store
+from banditd.store.progress import read_progress
 from tests.support.rig import eventually, traffic, wait_for
+from tests.support.saboteur import DEATH_WARRANT
 from tests.support.topologies import aof_of, client, frozen, tear_aof
 
 
@@ -14,6 +18,17 @@ def kill_a_replica(stage, rng):
     replica.kill()
     time.sleep(rng.uniform(0, 2))
     stage.restart(replica)
+
+
+def kill_an_owner_in_a_snapshot(stage, rng):
+    (stage.rig.folder / DEATH_WARRANT).touch()
+    replicas, store = stage.rig.replicas, Store(stage.rig.config)
+    (victim,) = eventually(lambda: [r for r in replicas if r.child.poll() == -signal.SIGKILL], 120)
+    # Slices are stored in order of id, so the newest of a whole snapshot ends at the last id.
+    newest = [list(snapshot.slices.values())[-1:] for _, snapshot in read_progress(store)]
+    assert any(each.last_id < 2**64 - 1 for shard in newest for each in shard)
+    time.sleep(rng.uniform(0, 2))
+    stage.restart(victim)
 
 
 def roll_a_replica(stage, rng):
@@ -72,8 +87,19 @@ def fail_over_behind_a_proxy(stage, rng):
     primary.eval("redis.call('SELECT', 1) redis.call('FLUSHDB', 'ASYNC')", 0)
 
 
-def flush_scripts(stage, rng):
-    client(stage.redis.primary).script_flush()
+def deny_a_command(stage, rng):
+    """Each is one that a script comes to after other writes."""
+    primary = client(stage.redis.primary)
+
+    def refusals():
+        return primary.info("errorstats").get("errorstat_NOPERM", {}).get("count", 0)
+
+    for command in ("append", rng.choice(["hincrby", "hdel"])):
+        primary.execute_command("ACL", "SETUSER", "default", f"-{command}")
+        before = refusals()
+        eventually(lambda before=before: refusals() > before, 120)
+        time.sleep(rng.uniform(0, 1))
+        primary.execute_command("ACL", "SETUSER", "default", "+@all")
 
 
 def fill_redis(stage, rng):
@@ -85,8 +111,7 @@ def fill_redis(stage, rng):
 
 def empty_redis(stage, rng):
     stage.check()  # a rebuild would hide whatever has gone wrong so far
-    stage.edges.redis_was_emptied()
-    client(stage.redis.primary).flushall()
+    stage.empty_redis()
 
 
 def restart_the_broker(stage, rng):
@@ -112,11 +137,13 @@ def abort_a_transaction(stage, rng):
 
 
 def send_garbage(stage, rng):
-    stage.rig.send([None, b"\xff", b'{"type":'] * rng.randrange(1, 5000))
+    records = [None, b"\xff", b'{"type":'] * rng.randrange(1, 5000)
+    stage.rig.send(records, timestamp=stage.calendar.today_ms)
 
 
 ALL = [
     kill_a_replica,
+    kill_an_owner_in_a_snapshot,
     roll_a_replica,
     freeze_a_replica,
     stop_every_replica,
@@ -125,7 +152,7 @@ ALL = [
     tear_the_aof,
     fail_over_to_a_stale_replica,
     fail_over_behind_a_proxy,
-    flush_scripts,
+    deny_a_command,
     fill_redis,
     empty_redis,
     restart_the_broker,

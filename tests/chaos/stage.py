@@ -7,30 +7,49 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from threading import Event
 
+import redis
+
 from banditd.kafka.cluster import Cluster
+from banditd.store.connection import Store
 from banditd_sim.services.kafka_server import KafkaServer
+from tests.chaos.audit import TopicTally, cents, counts, errors, remembered_ids
 from tests.chaos.edges import Edges
-from tests.chaos.load import Load, TopicTally
-from tests.support.model import observed
+from tests.chaos.load import REMEMBER_DAYS, Calendar, Load
+from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually
 from tests.support.topologies import RESTARTABLE, Sentinels
 
-_WINDOW_MS = 20_000  # short, so that units expire during the run
+_DEFINITION = {
+    "arms": ["A", "B", "C"],
+    "reward": "value",
+    "remember": f"{REMEMBER_DAYS}d",
+    "metrics": {
+        "orders": {"goal": "conversion", "reward": "count"},
+        "returns": {"goal": "refund", "window": "2d", "better": "lower"},
+    },
+}
 
 
 @dataclass
 class Report:
     faults: list = field(default_factory=list)
     events: int = 0
+    days: int = 0
+    shown: int = 0  # ids with an impression
+    forgotten: int = 0  # of those, the ones that Redis no longer has
     lost: int = 0
     counted_twice: int = 0
+    cents_off: int = 0
+    wrong: dict = field(default_factory=dict)  # each count that differs from the oracle's
+    changed_by_rebuild: dict = field(default_factory=dict)
     edge_answers: int = 0
     bad_answers: list = field(default_factory=list)
     crashes: int = 0
 
     @property
     def clean(self):
-        return not (self.lost or self.counted_twice or self.bad_answers or self.crashes)
+        miscounted = self.lost or self.counted_twice or self.cents_off or self.changed_by_rebuild
+        return self.forgotten > 0 and not (miscounted or self.bad_answers or self.crashes)
 
 
 class Background:
@@ -54,10 +73,11 @@ class Stage(ExitStack):
         """Every fault once, in a seeded order; then more at random until `events` are sent."""
         rng = random.Random(seed)
         self._set_up(folder, seed, sabotage)
-        load = Load(self.rig, self.experiments, rate, random.Random(seed))
-        self._flowing, watching = Background(load.flow), Background(self.edges.watch)
+        load = Load(self.rig, self.calendar, self.experiments, rate, random.Random(seed))
+        self._flowing = Background(load.flow)
         self.callback(self._flowing.stop)
-        self.callback(watching.stop)
+        for work in (self.edges.watch, self.calendar.follow_counting):
+            self.callback(Background(work).stop)
         due = rng.sample(faults, len(faults))
         while due or load.sent < events:
             fault = due.pop() if due else rng.choice(faults)
@@ -65,7 +85,9 @@ class Stage(ExitStack):
             fault(self, rng)
             self.report.faults.append(fault.__name__)
         self._flowing.stop()
-        self._compare()
+        live = self._compare()
+        self._count_the_forgotten()
+        self._rebuild(live)
         self.report.edge_answers, self.report.bad_answers = self.edges.answers, self.edges.bad
         self.report.crashes = self.rig.logs().count("Traceback") + sum(
             replica.child.poll() is not None for replica in self.rig.replicas
@@ -84,38 +106,57 @@ class Stage(ExitStack):
         self._compare()
         self._flowing.start()
 
+    def empty_redis(self):
+        self.edges.redis_was_emptied()
+        self._primary().flushall()
+
     def _set_up(self, folder, seed, sabotage):
         self.kafka = self.enter_context(KafkaServer(folder, RESTARTABLE))
         self.redis = self.enter_context(Sentinels(folder))
         self.rig = rig = self.enter_context(
             Rig(folder, self.kafka.brokers, self.redis.primary.url, 6)
         )
-        definition = {"arms": ["A", "B", "C"], "window": f"{_WINDOW_MS}ms"}
-        rig.settings["experiments"] = dict.fromkeys(self.experiments, definition)
+        rig.settings["experiments"] = dict.fromkeys(self.experiments, _DEFINITION)
         rig.settings["redis"] = self.redis.settings | {"shards": 2}
         classic, incremental = {"session.timeout.ms": 3000}, {"group.protocol": "consumer"}
         rig.settings["kafka"]["client"] = classic if seed % 2 else incremental
-        rig.start(3, sabotage)
+        rig.start(3, sabotage or "none")
         rig.settled()
         for replica in rig.replicas:
             eventually(lambda replica=replica: replica.get("/readyz"))
         self.edges = Edges(rig, self.redis, self.experiments[0])
-        self._topic = TopicTally(rig, _WINDOW_MS)
+        self.calendar = Calendar(rig.config)
+        self._topic = TopicTally(rig)
         self.report = Report()
 
+    def _primary(self):
+        return redis.Redis.from_url(self.redis.primary.url)
+
     def _compare(self):
-        status = self.rig.settled(180)
+        report, status = self.report, self.rig.settled(180)
         self._topic.catch_up(self.partitions())
-        wanted = _flat(self._topic.tally.result()) | {"rejected": self._topic.garbage}
-        got = _flat(observed(status)) | {"rejected": status.events.rejected}
-        errors = [got.get(key, 0) - wanted.get(key, 0) for key in wanted | got]
-        self.report.events = self._topic.tally.events
-        self.report.lost = max(self.report.lost, -sum(e for e in errors if e < 0))
-        self.report.counted_twice = max(self.report.counted_twice, sum(e for e in errors if e > 0))
+        got, wanted = observed(status), self._topic.oracle.result()
+        wrong = errors(counts(got, status.events.rejected), counts(wanted, self._topic.garbage))
+        cents_off = sum(map(abs, errors(cents(got), cents(wanted)).values()))
+        report.events, report.days = self._topic.oracle.events, self.calendar.days
+        report.lost = max(report.lost, -sum(e for e in wrong.values() if e < 0))
+        report.counted_twice = max(report.counted_twice, sum(e for e in wrong.values() if e > 0))
+        report.cents_off = max(report.cents_off, cents_off)
+        report.wrong |= wrong
+        return status
+
+    def _count_the_forgotten(self):
+        self.report.shown = len(self._topic.shown)
+        remembered = remembered_ids(self._primary(), Store(self.rig.config))
+        self.report.forgotten = self.report.shown - remembered
+
+    def _rebuild(self, live):
+        self.empty_redis()
+        self.report.changed_by_rebuild = errors(_all_of(self.rig.settled(180)), _all_of(live))
 
 
-def _flat(result):
-    """One count for each place where an event can end up."""
-    arms, outcomes = result
-    counted = {(*arm, i): counts[i] for arm, counts in arms.items() for i in (0, 1)}
-    return counted | {name: outcomes[name] for name in ("late", "unmatched", "repeat")}
+def _all_of(status):
+    result, events = observed(status), status.events
+    rewards = {(*key, "cents"): amount for key, amount in cents(result).items()}
+    uncounted = {"link": events.link, "ignored": events.ignored}
+    return counts(result, events.rejected) | rewards | uncounted
