@@ -70,9 +70,11 @@ spec:
             httpGet: { path: /readyz, port: operators }
             periodSeconds: 5
             timeoutSeconds: 3
+          # Any replica may have to hold every remembered person: this fits about 20 million
+          # (docs/operations.md#sizing). banditd takes its budget from the limit, so request it all.
           resources:
-            requests: { cpu: 250m, memory: 300Mi }
-            limits: { cpu: "2", memory: 512Mi }
+            requests: { cpu: 250m, memory: 1Gi }
+            limits: { cpu: "2", memory: 1Gi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

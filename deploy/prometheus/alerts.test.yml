@@ -154,6 +154,31 @@ tests:
         eval_time: 8m
         exp_alerts: []
 
+  - name: a replica will be full in ten days, and Redis in forty
+    interval: 1m
+    input_series:
+      - series: banditd_memory_days_left{job="b",of="replica"}
+        values: 10x20
+      - series: banditd_memory_days_left{job="b",of="redis"}
+        values: 40x20
+    alert_rule_test:
+      - alertname: BanditdMemoryRunningOut
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { job: b, severity: warning, of: replica }
+            exp_annotations:
+              summary: Remembered people will fill replica memory within 14 days.
+
+  - name: growth will level off in time
+    interval: 1m
+    input_series:
+      - series: banditd_memory_days_left{job="b",of="replica"}
+        values: Inf+0x20
+    alert_rule_test:
+      - alertname: BanditdMemoryRunningOut
+        eval_time: 18m
+        exp_alerts: []
+
   - name: writes fail
     interval: 1m
     input_series:

@@ -55,6 +55,13 @@ groups:
         annotations:
           summary: Redis is over 85% full. At 100%, counting waits.
 
+      - alert: BanditdMemoryRunningOut
+        expr: min by (job, of) (banditd_memory_days_left) < 14
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Remembered people will fill {{ $labels.of }} memory within 14 days.
+
       - alert: BanditdKafkaWritesFail
         expr: sum by (job, topic) (increase(banditd_kafka_write_failures_total[10m])) > 0
         for: 5m
