@@ -111,10 +111,7 @@ def _outer_impressions(rows: Impressions, rules: Rules) -> Mask:
     """The first and the last in each stretch of one window cover all that those between do."""
     places, known = find(rules.numbers, rows.experiment)
     stretch = rows.time_ms // (rules.shortest_window_ms[places] if known.any() else 1)
-    cell = rows.arm.astype(np.uint64) << np.uint64(24) | rows.segment.astype(np.uint64) << 8
-    order, starts = in_time_order(
-        combined(rows.id, rows.experiment, cell | rows.rank, stretch), rows.time_ms
-    )
+    order, starts = in_time_order(combined(rows.kinds(), stretch), rows.time_ms)
     earliest, latest = order[starts], order[lasts(starts)]
     kept = np.zeros(len(rows), dtype=bool)
     kept[earliest] = kept[latest[rows.time_ms[latest] > rows.time_ms[earliest]]] = True

@@ -10,7 +10,8 @@ from banditd.counting.identity import first_links
 from banditd.counting.people import People
 from banditd.counting.rows import Keyed, Rows
 from banditd.counting.rules import Rules
-from banditd.counting.table import distinct, find, firsts, lasts, matches
+from banditd.counting.shortcuts import plain_repeats, strangers
+from banditd.counting.table import distinct, find
 from banditd.counting.tally import first_impressions, tally
 
 # A batch from a backlog spans hours. Its trials share rows that are at most this share of their
@@ -39,17 +40,16 @@ def difference(people: People, new: Rows, rules: Rules, now_ms: int) -> Tally:
     others = np.concatenate([new.conversions.id, links.id, links.other])
     old = rules.relevant(people.related(distinct(np.concatenate([impressions.id, others]))))
 
-    # Most impressions are all that is known of their person, and so simply start a trial.
-    starts = firsts(impressions.id)
-    alone = starts & lasts(starts)
-    known = distinct(np.concatenate([others, *(table.id for table in old.tables)]))
-    alone[matches(impressions.id, known)[1]] = False
-    strangers = impressions[alone]
-    started = int(rules.reported[rules.places(strangers.experiment)].sum())
-
-    rest = Rows(impressions[~alone], new.conversions, links)
+    alone = strangers(old, impressions, others)
+    started, impressions = impressions[alone], impressions[~alone]
+    again, old = plain_repeats(old, impressions, others, rules)
+    outcomes = Counter(
+        impression=int(rules.reported[rules.places(started.experiment)].sum()),
+        duplicate=int(rules.reported[rules.places(impressions.experiment[again])].sum()),
+    )
+    rest = Rows(impressions[~again], new.conversions, links)
     change = tally(Rows.joined([old, rest]), rules) + -tally(old, rules)
-    change += Tally(first_impressions(strangers), Counter(impression=started))
+    change += Tally(first_impressions(started), outcomes)
     return replace(change, counts=_coarsened(change.counts, rules, now_ms))
 
 

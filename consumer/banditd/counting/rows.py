@@ -34,6 +34,11 @@ class Impressions(Keyed):
     arm: Numbers = column("<u2")
     segment: Numbers = column("<u2")
 
+    def kinds(self) -> Hashes:
+        """The same for impressions that differ only in time."""
+        cell = (self.arm.astype(np.int64) << 16 | self.segment) << 8 | self.rank
+        return combined(self.id, self.experiment, cell)
+
 
 @dataclass(frozen=True)
 class Conversions(Keyed):

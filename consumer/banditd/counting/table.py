@@ -54,7 +54,7 @@ class Table:
         return list(vars(self).values())
 
     def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
+        return len(next(iter(self.__dict__.values())))
 
     def __getitem__(self, which: Mask | Numbers | slice) -> Self:
         if isinstance(which, slice):

@@ -41,7 +41,7 @@ class _Trials:
     spell_of: Ints
     started_at: Ints  # by trial
     first: Impressions
-    conflicts: Ints  # impressions on other arms
+    conflicts: Ints  # how many other arms it has seen
 
 
 def tally(rows: Rows, rules: Rules) -> Tally:
@@ -96,7 +96,8 @@ def _trials(impressions: Impressions, at: Ints, spell: Ints, rules: Rules) -> _T
     cells = np.minimum.reduceat(np.where(at == at[starts][trial_of], cells, _NEVER), starts)
     first = impressions[order[starts]]
     first.arm[:], first.segment[:] = cells >> 16, cells & 0xFFFF
-    conflicts = np.add.reduceat(arms != first.arm[trial_of], starts, dtype=np.int64)
+    other_arms = np.unique((trial_of << 16 | arms)[arms != first.arm[trial_of]])
+    conflicts = np.bincount(other_arms >> 16, minlength=len(starts))
     return _Trials(at, ends_at, trial_of, spell[order], at[starts], first, conflicts)
 
 
