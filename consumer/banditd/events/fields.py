@@ -3,6 +3,7 @@
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
 from itertools import repeat
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
@@ -139,5 +140,8 @@ def _follow(path: str, documents: list[Any], records: Sequence[Record]) -> list[
         )
         return [None if value is None else value.decode(errors="replace") for value in found]
     for key in path.split("."):
-        documents = list(map(getattr, documents, repeat(_attribute(key)), repeat(None)))
+        try:
+            documents = list(map(attrgetter(_attribute(key)), documents))
+        except AttributeError:  # some have no such object
+            documents = list(map(getattr, documents, repeat(_attribute(key)), repeat(None)))
     return documents

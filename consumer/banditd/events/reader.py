@@ -34,10 +34,11 @@ class Reader:
 
     def read(self, records: Sequence[Record]) -> Batch:
         faults: Faults = {}
-        documents = self._fields.parse([record.value() for record in records], faults)
+        if not records:
+            return Batch(Rows(), faults, Counter())
+        documents = self._fields.parse(list(map(type(records[0]).value, records)), faults)
         source = _Source(self._fields, documents, records)
-        names = (spelling.texts(source.column(field)) for field in ("type", "experiment", "arm"))
-        routes, targets = self._table.look_up(zip(*names, strict=True), len(records))
+        routes, targets = self._table.look_up(*map(source.column, ("type", "experiment", "arm")))
         for position in np.flatnonzero(routes.refused).tolist():
             if documents[position] is not None:
                 faults[position] = self._table.faults[routes.number[position]]
@@ -96,7 +97,7 @@ class _Source:
         if positions is None:
             return self.fields.column(field, self.documents, self.records)
         chosen = positions.tolist()
-        documents, records = ([each[i] for i in chosen] for each in (self.documents, self.records))
+        documents, records = ([*map(s.__getitem__, chosen)] for s in (self.documents, self.records))
         return self.fields.column(field, documents, records)
 
     def times_ms(self, needed: Mask, faults: Faults) -> tuple[Ints, Ints]:

@@ -9,6 +9,7 @@ import numpy as np
 from banditd.counting.table import Hashes, Numbers, Table, column
 from banditd.errors import BadRecord
 from banditd.events.routes import Names, Router, Target
+from banditd.events.spelling import texts
 from banditd.model.counts import Ints, Mask
 
 T = TypeVar("T", bound=Table)
@@ -49,16 +50,24 @@ class RouteTable(dict[Names, int]):
         self._new_targets: list[Target] = []
         self._characters = 0
 
-    def look_up(self, names: Iterable[Names], size: int) -> tuple[Routes, Targets]:
+    def look_up(self, *columns: list[Any]) -> tuple[Routes, Targets]:
         """The route of each event, and the targets that routes refer to."""
         if self._characters > _MAX_CHARACTERS:
             self._start_again()
-        numbers = np.fromiter(map(self.__getitem__, names), np.int64, size)
+        try:
+            numbers = self._numbers(columns)
+        except TypeError:
+            numbers = self._numbers(map(texts, columns))
         self._routes = _extended(self._routes, self._new_routes)
         self._targets = _extended(self._targets, self._new_targets)
         return self._routes[numbers], self._targets
 
+    def _numbers(self, columns: Iterable[list[Any]]) -> Ints:
+        return np.fromiter(map(self.__getitem__, zip(*columns, strict=True)), np.int64)
+
     def __missing__(self, names: Names) -> int:
+        if not all(name is None or type(name) is str for name in names):
+            raise TypeError("only text is a key: true, 1 and 1.0 would be one")
         route = self._router.route(names)
         number = self[names] = len(self)
         targets = len(route.targets), len(self._targets) + len(self._new_targets)

@@ -4,6 +4,7 @@ Each function takes a column. One that is all of one usual type is converted in 
 """
 
 import math
+from array import array
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -21,13 +22,15 @@ _MICROSECONDS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])
 
 
 def texts(column: list[Any]) -> list[str | None]:
-    if set(map(type, column)) <= {str, type(None)}:
-        return column
-    return [value if type(value) is str else text(value) for value in column]
+    return [value if value is None or type(value) is str else text(value) for value in column]
 
 
 def times_ms(column: list[Any], faults: Faults) -> Floats:
     """NaN where the event has no time of its own."""
+    with suppress(TypeError, OverflowError):
+        whole = np.array(array("q", column), dtype=float)
+        if whole.min(initial=2) > 1:  # so none of them was a boolean
+            return _from_epochs(whole, faults)
     if set(map(type, column)) <= {int, float, type(None)}:
         with suppress(OverflowError):
             return _from_epochs(np.array(column, dtype=float), faults)
