@@ -8,9 +8,9 @@ from pathlib import Path
 
 from banditd_sim.services.kafka_server import KafkaServer
 from banditd_sim.services.redis_server import RedisServer
-from benchmarks import commands, serving, steady, throughput
-from benchmarks.contenders import settings_for
-from benchmarks.workload import PARTITIONS, Workload
+from benchmarks import commands, memory, serving, steady, throughput
+from benchmarks.contenders import DURABLE, settings_for
+from benchmarks.workload import DAY_MS, PARTITIONS, WINDOW_MS, Workload
 from tests.support.rig import Rig
 
 
@@ -20,7 +20,7 @@ def new_rig(kafka, workload=None):
     slow_log = "--slowlog-log-slower-than", 1000, "--slowlog-max-len", 100_000
     with (
         tempfile.TemporaryDirectory() as folder,
-        RedisServer(Path(folder), *slow_log) as server,
+        RedisServer(Path(folder), *DURABLE, *slow_log) as server,
         Rig(Path(folder), kafka.brokers, server.url, PARTITIONS) as rig,
     ):
         if workload:
@@ -34,12 +34,25 @@ def live(kafka, options):
 
 
 def backlog(kafka, options):
-    workload = Workload("backlog", options.records, windows=1)
+    workload = Workload("backlog", options.records * 23 // 10)  # ten million people
     workload.send(kafka.brokers)
     with new_rig(kafka, workload) as rig:
-        steady.backlog_memory(rig, workload)
+        memory.growth(rig, workload)
+        memory.takeover(rig, workload)
     with new_rig(kafka, workload) as rig:
         serving.requests(rig)
+
+
+def rebuild(kafka, options):
+    for days in (60, 180):
+        workload = Workload(
+            f"d{days}", options.records, windows=days * DAY_MS / WINDOW_MS, partitions=24
+        )
+        workload.send(kafka.brokers)
+        with new_rig(kafka, workload) as rig:
+            memory.rebuild(rig, workload, days)
+    with new_rig(kafka) as rig:
+        memory.shared_goal(rig)
 
 
 def refresh(kafka, options):
@@ -53,9 +66,8 @@ def tools(kafka, options):
         commands.commands(rig)
 
 
-PARTS = {
-    f.__name__: f for f in (throughput.peers, throughput.shapes, live, backlog, refresh, tools)
-}
+_THROUGHPUT = throughput.release, throughput.peers, throughput.shapes
+PARTS = {f.__name__: f for f in (*_THROUGHPUT, live, backlog, rebuild, refresh, tools)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of: {', '.join(PARTS)}")

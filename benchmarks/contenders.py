@@ -5,11 +5,12 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import msgspec
 import redis
 
 from banditd.commands.status import read_status
@@ -17,7 +18,7 @@ from banditd.kafka.cluster import Cluster
 from banditd.kafka.scan import scan
 from banditd.settings import load_config
 from banditd.store.connection import Store
-from banditd.store.progress import read_checkpoints
+from banditd.store.outcomes import read_outcomes
 from banditd_schemas.config import Config, Kafka, Redis
 from banditd_sim.services.kafka_server import KAFKA_VERSION, create_topics, java, maven
 from banditd_sim.services.process import Process
@@ -28,6 +29,7 @@ from benchmarks.formats import reading
 from benchmarks.workload import MEMORY_MS, PARTITIONS, WINDOW_MS
 
 _PEERS = Path(__file__).with_name("peers")
+DURABLE = "--appendonly", "yes"
 _QUIX = "quixstreams==3.28.1"
 
 
@@ -50,12 +52,19 @@ def settings_for(workload, brokers, redis_url):
 
 
 @contextmanager
-def banditd(folder, brokers, workload, redis_options=()):
+def banditd(folder, brokers, workload, replicas=1, commit=None):
+    """This checkout, or the given commit of it. Redis has its AOF on, as the manual advises."""
     with (
-        RedisServer(folder, *redis_options) as server,
+        RedisServer(folder, *DURABLE) as server,
         reading(workload.encode, settings_for(workload, brokers, server.url)) as settings,
-        Replica(folder, settings) as replica,
+        ExitStack() as stack,
     ):
+        programs = {f"program {i}": Replica(folder, settings) for i in range(replicas)}
+        for replica in programs.values():
+            if commit:
+                replica.command[:0] = "env", f"PYTHONPATH={_packages_at(commit, folder)}"
+            replica.start(wait=False)
+            stack.callback(replica.stop)
         store = Store(load_config(replica.config))
 
         def counts():
@@ -65,10 +74,18 @@ def banditd(folder, brokers, workload, redis_options=()):
                 for arm, each in experiment.arms.items()
             }
 
-        def progress():
-            return sum(checkpoint.offset for checkpoint in read_checkpoints(store)[0].values())
+        yield Running(programs | {"redis": server}, lambda: counted(store), counts)
 
-        yield Running({"program": replica, "redis": server}, progress, counts)
+
+def counted(store):
+    """Records that have their outcome, which one that is only in the log does not."""
+    return sum(msgspec.structs.astuple(read_outcomes(store)[0]))
+
+
+def _packages_at(commit, folder):
+    archive = subprocess.check_output(["git", "archive", commit], cwd=_PEERS.parents[1])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return f"{folder}/consumer:{folder}/schemas"
 
 
 @contextmanager

@@ -9,9 +9,9 @@ import numpy as np
 import uvloop
 
 from benchmarks import formats
+from benchmarks.workload import DAY_MS
 from tests.support.rig import peak_bytes
 
-DAY_MS = 86_400_000
 CONNECTIONS = 8
 
 

@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,12 @@ import psutil
 from banditd.tables import console, table
 from benchmarks import contenders, formats
 from benchmarks.contenders import banditd, kafka_streams
-from benchmarks.workload import Workload
+from benchmarks.workload import DAY_MS, WINDOW_MS, Workload
 from tests.support.rig import peak_bytes
 
 # Start-up, JIT warm-up and the ragged end are left out for all alike.
 TIMED_FROM, TIMED_TO = 0.3, 0.95
+RELEASE = "9e078d2"
 
 
 def peers(kafka, options):
@@ -26,7 +28,6 @@ def peers(kafka, options):
         "banditd": (banditd, keyed),
         "Kafka Streams, RocksDB": (partial(kafka_streams, "rocksdb"), keyed),
         "Kafka Streams, in memory": (partial(kafka_streams, "memory"), keyed),
-        "banditd, Redis with AOF": (partial(banditd, redis_options=("--appendonly", "yes")), keyed),
         "banditd, unkeyed": (banditd, unkeyed),
         "Kafka Streams, RocksDB, unkeyed": (partial(kafka_streams, "rocksdb"), unkeyed),
         "Kafka Streams, in memory, unkeyed": (partial(kafka_streams, "memory"), unkeyed),
@@ -37,12 +38,23 @@ def peers(kafka, options):
     compare(kafka, entries, options.rounds)
 
 
+def release(kafka, options):
+    """Twice the records, so that a second replica has joined before the timing starts."""
+    first_visits = Workload("first-visits", 2 * options.records)
+    entries = {
+        f"{label}, replicas: {count}": (partial(banditd, replicas=count, commit=at), first_visits)
+        for label, at in (("banditd", None), ("release 0.1.0", RELEASE))
+        for count in (2, 1)
+    }
+    compare(kafka, entries, options.rounds)
+
+
 def shapes(kafka, options):
     usual = Workload("usual", options.records)
     changes = {
         "one experiment, native JSON": {},
         "1,000 experiments of 10 arms": {"experiments": 1000, "arms": 10},
-        "ten times the units in the window": {"windows": 1},
+        "120 days, so that people are forgotten": {"windows": 120 * DAY_MS / WINDOW_MS},
         "a tenth of the records": {"records": options.records // 10},
         "Segment JSON": {"encode": formats.segment},
         "Avro": {"encode": formats.avro},
@@ -72,23 +84,27 @@ def compare(kafka, entries, rounds):
 def measure(contender, folder, kafka, workload, expected):
     """Events per second, and CPU seconds per million events by process."""
     with contender(folder, kafka.brokers, workload) as running:
-        processes, program = running.processes | {"broker": kafka}, running.processes["program"]
+        processes = running.processes | {"broker": kafka}
+        programs = [process for name, process in processes.items() if name.startswith("program")]
 
         def reach(share):
             while (done := running.progress()) < share * workload.records:
-                assert program.child.poll() is None, program.log.read_text()
+                for program in programs:
+                    assert program.child.poll() is None, program.log.read_text()
                 time.sleep(0.05)
             return done, time.perf_counter(), {name: cpu_s(p) for name, p in processes.items()}
 
         (first, started, before), (last, ended, after) = reach(TIMED_FROM), reach(TIMED_TO)
         reach(1)
-        peak = peak_bytes(program)
+        peak = sum(map(peak_bytes, programs))
         deadline = time.monotonic() + 60
         while running.counts and running.counts() != expected:
             assert time.monotonic() < deadline, f"{contender} did not reach the expected counts"
             time.sleep(0.5)
-    cpu = {name: (after[name] - before[name]) / (last - first) * 1e6 for name in after}
-    return {"rate": (last - first) / (ended - started), "peak": peak} | cpu
+    cpu = Counter()
+    for name in after:
+        cpu[name.split()[0]] += (after[name] - before[name]) / (last - first) * 1e6
+    return {"rate": (last - first) / (ended - started), "peak": peak, **cpu}
 
 
 def cpu_s(process):

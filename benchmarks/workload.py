@@ -11,9 +11,10 @@ from confluent_kafka import Producer
 from banditd_sim.services.kafka_server import create_topics
 from benchmarks import formats
 
+DAY_MS = 86_400_000
 PARTITIONS = 6
 WINDOW_MS = 300_000
-MEMORY_MS = 2 * WINDOW_MS + 5000  # how long banditd remembers a unit; the peers do the same
+MEMORY_MS = 2 * WINDOW_MS + 5000  # how long the peers remember a unit; banditd keeps it 44 days
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Workload:
     records: int = 5_000_000
     experiments: int = 1
     arms: int = 3
-    windows: float = 10  # the records span this many, so expiry is at work for most of them
+    windows: float = 10  # the records span this many
+    partitions: int = PARTITIONS
     keyed: bool = True
     encode: Callable = formats.native
 
@@ -56,7 +58,7 @@ class Workload:
         return {(f"e{e}", f"a{a}"): [totals[e, a, False], totals[e, a, True]] for e, a, _ in totals}
 
     def send(self, brokers):
-        create_topics(brokers, {self.topic: PARTITIONS})
+        create_topics(brokers, {self.topic: self.partitions})
         settings = {"linger.ms": 50, "partitioner": "murmur2_random", "enable.idempotence": True}
         settings |= {"sticky.partitioning.linger.ms": 0, "delivery.report.only.error": True}
         producer = Producer({"bootstrap.servers": brokers, "log_level": 0} | settings)
