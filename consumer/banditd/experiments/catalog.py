@@ -97,6 +97,12 @@ def recounting(old: Entry, new: Experiment) -> Entry:
     )
 
 
+def rewound(entry: Entry, offsets: dict[str, int]) -> Entry:
+    """For partitions that go on from these offsets: records written there anew must count."""
+    since = {p: (min(at, offsets.get(p, at)), topic) for p, (at, topic) in entry.since.items()}
+    return replace(entry, since=since, outgoing=entry.outgoing and rewound(entry.outgoing, offsets))
+
+
 def _applied(old: Entry | None, name: str, new: Experiment) -> Entry:
     if old is None or old.deleted:
         return Entry(name, new, new.arms, (_digest(new),))

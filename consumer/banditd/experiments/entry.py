@@ -76,6 +76,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
         return (
             self.number,
             self.shown.number,
+            self.since,
             self.slots,
             self.remembered,
             self.deleted,
