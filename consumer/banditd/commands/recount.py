@@ -23,7 +23,7 @@ def recount(config: Config, name: str, *, wait: bool) -> None:
     new = config.experiments[name]
     clear_notices(store, [f"history {name}"])
     catalog = change_catalog(store, Catalog(), lambda now: [recounting(now.find(name), new)])
-    if before.outgoing:
+    if before.number != catalog.find(name).shown.number:  # an unfinished recount is given up
         store.one("UNLINK", ledger_key(store, before))
     print(f"{name} is being counted again; its old counts stay until the new ones are level")
     if wait and _await_swap(store, catalog, name):

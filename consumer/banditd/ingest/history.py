@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from banditd.clock import now_ms
 from banditd.experiments.entry import Entry
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.readers import Readers, first_offset
@@ -59,7 +60,9 @@ class History:
                 end = reached[partition].offset if partition in reached else 0
                 entries = self._shards.entries[call.shard] if end else []
                 late = [each for each in entries if each.number > old.number and not each.format_1]
-                jobs = (*old.jobs, *self._jobs(late, partition, end))
+                # `skip-lost` may have moved the checkpoint back, below a job's end.
+                begun = [replace(j, end=min(j.end, end)) for j in old.jobs if j.offset < end]
+                jobs = (*begun, *self._jobs(late, partition, end))
                 call.coverage[partition] = old, Coverage(max(last, old.number), jobs)
         self._send(calls)
 
@@ -71,16 +74,17 @@ class History:
         )
 
     def step(self) -> None:
-        if not (self._source and self._source.placed):
-            self._place()
-        assert self._source
-        for run in runs_of(self._source.poll()):
-            self._take(run)
-        # A job can end in transaction markers, which are never delivered.
-        for partition, (offset, _) in self._source.positions().items():
-            if partition in self._reading and offset >= self._job(partition).end:
-                self._send([self._advancing(partition, offset)])
-        if not self.pending:
+        source = self._source = self._source or self._open()
+        messages = source.poll()
+        if source.placed:  # if not, records were dropped, and its positions are past them
+            for run in runs_of(messages):
+                self._take(run)
+            # A job can end in transaction markers, which are never delivered.
+            for partition, (offset, _) in source.positions().items():
+                if partition in self._reading and offset >= self._job(partition).end:
+                    self._send([self._advancing(partition, offset)])
+            source.defer(source.owned - self._reading.keys())
+        if not (source.placed and self._reading):
             self.close()
 
     def close(self) -> None:
@@ -94,20 +98,22 @@ class History:
             yield Job(tuple(starts), min(starts.values()), min(starts.values()), end)
 
     def _start(self, entry: Entry, partition: str, end: int) -> int:
-        if not (starts_ms := entry.definition.starts_ms):
-            return first_offset(entry, partition, self._topic_ids[partition])
-        cluster, margin_ms = (
-            self._services.cluster,
-            entry.definition.clock_skew_ms + _EARLY_STAMP_MS,
-        )
+        cluster, definition = self._services.cluster, entry.definition
         kept_from = cluster.starts([partition]).get(partition, 0)
-        if kept_from and cluster.offset_at(partition, starts_ms, end) <= kept_from:
+        if starts_ms := definition.starts_ms:
+            earliest_ms = max(starts_ms - definition.clock_skew_ms - _EARLY_STAMP_MS, 0)
+            start = cluster.offset_at(partition, earliest_ms, end)
+            # Only a record from before `starts` shows that those which are gone were older too.
+            whole = starts_ms > now_ms() or cluster.offset_at(partition, starts_ms, end) > kept_from
+        else:
+            start = first_offset(entry, partition, self._topic_ids[partition])
+            whole = start >= kept_from
+        if kept_from and not whole:
             self._say_cut_short([entry], partition, kept_from)
-        return cluster.offset_at(partition, max(starts_ms - margin_ms, 0), end)
+        return max(start, kept_from)
 
-    def _place(self) -> None:
-        """Each partition is read for one job at a time."""
-        self._source = self._source or Source(self._services.config.kafka)
+    def _open(self) -> Source:
+        """A consumer for one job of each partition. A reused one might report old positions."""
         self._reading, starts = {}, {}
         kept_from = self._services.cluster.starts(list(self._topic_ids))
         for shard, coverage in enumerate(self._coverage):
@@ -116,14 +122,15 @@ class History:
                 entries = [e for e in self._shards.entries[shard] if e.number in job.numbers]
                 readers = Readers(self._services, entries, {partition: self._topic_ids[partition]})
                 self._reading[partition] = shard, readers
-                starts[partition] = max(job.offset, kept_from.get(partition, 0)), -1
-                if starts[partition][0] > job.offset:
-                    self._say_cut_short(entries, partition, starts[partition][0])
+                starts[partition] = max(job.offset, kept_from.get(partition, 0))
+                if starts[partition] > job.offset:
+                    self._say_cut_short(entries, partition, starts[partition])
                 if not entries:  # they have been deleted
-                    starts[partition] = job.end, -1
-        self._source.read_only(starts)
-        for partition, (offset, _) in starts.items():
-            self._send([self._advancing(partition, offset)])
+                    starts[partition] = job.end
+        self._send([self._advancing(partition, offset) for partition, offset in starts.items()])
+        source = Source(self._services.config.kafka)
+        source.read_only({partition: (starts[partition], -1) for partition in self._reading})
+        return source
 
     def _take(self, run: Run) -> None:
         if run.partition not in self._reading:
@@ -151,9 +158,8 @@ class History:
         job, *others = old.jobs
         if offset < job.end:
             others.insert(0, replace(job, offset=offset))
-        elif self._source:
+        else:
             del self._reading[partition]
-            self._source.stop_reading()
         return shard_log.Append(
             shard, coverage={partition: (old, replace(old, jobs=tuple(others)))}
         )
