@@ -12,13 +12,13 @@ import numpy as np
 import redis
 from msgspec.structs import replace
 
-from banditd.experiments.catalog import Exploration
+from banditd.experiments.entry import Exploration
 from banditd.policy.allocate import next_allocation
 from banditd.publish.analysis import Analysis
 from banditd.store.allocations import swap_allocations
 from banditd.store.catalog import change_catalog
 from banditd.store.connection import FORMAT
-from banditd.store.progress import set_notice
+from banditd.store.notices import set_notice
 from banditd_sim.services.redis_server import RedisServer
 from tests.support.direct import T0, Direct
 from tests.support.model import conversion, impression
@@ -65,7 +65,10 @@ def _bytes(text):
 def _fill(direct):
     store = direct.store
     for i in range(100):
-        direct.feed([impression(i % 20, "AB"[i % 2], T0 - i), conversion(i % 5, T0)])
+        unit, anonymous_id = (None, 7) if i % 20 == 7 else (i % 20, None)  # it logs in later
+        shown = impression(unit, "AB"[i % 2], T0 - i, anonymous_id=anonymous_id)
+        direct.feed([shown, conversion(i % 5, T0)])
+    direct.snapshot()
     Analysis(store, compacting=True).update(direct.catalog.live, T0 + 10**9)
     direct.feed([impression("shown", "B", T0, "revenue"), impression("paid", "A", T0, "revenue")])
     direct.feed([conversion("paid", T0, 2.5, "revenue"), conversion("early", T0, 4, "revenue")])
@@ -79,10 +82,15 @@ def _fill(direct):
     set_notice(store, "events:0", "a notice")
 
 
+def write(url, path):
+    """Fills an empty Redis, and saves all of it."""
+    _fill(open_snapshot(url))
+    client = redis.Redis.from_url(url)
+    keys = {key.decode(): _dump(client, key) for key in sorted(client.keys())}
+    with path.open("x") as file:
+        json.dump(keys, file, indent=1)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as server:
-        _fill(open_snapshot(server.url))
-        client = redis.Redis.from_url(server.url)
-        keys = {key.decode(): _dump(client, key) for key in sorted(client.keys())}
-    with (FOLDER / f"format-{FORMAT}.json").open("x") as file:
-        json.dump(keys, file, indent=1)
+        write(server.url, FOLDER / f"format-{FORMAT}.json")

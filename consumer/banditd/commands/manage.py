@@ -11,6 +11,7 @@ from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog, applying
 from banditd.experiments.entry import Entry
 from banditd.kafka.cluster import Cluster
+from banditd.store import format1
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import change_catalog, read_catalog
 from banditd.store.connection import Store
@@ -71,7 +72,9 @@ def delete(config: Config, name: str, confirm: Callable[[], bool]) -> None:
         raise UserError(f"{name!r} was not deleted: type its name to confirm, or give --yes")
     catalog = change_catalog(store, catalog, lambda now: [replace(now.find(name), deleted=True)])
     entry = catalog.entries[name]
-    keys = ledger_key(store, entry), ledger_key(store, entry.shown), store.allocation_key(name)
+    keys = [ledger_key(store, entry), ledger_key(store, entry.shown), store.allocation_key(name)]
+    if entry.shown.format_1:
+        keys.append(format1.ledger_key(store, entry.shown))
     store.run([("UNLINK", key) for key in keys])
     clear_notices(store, [f"history {name}"])
     print(f"{name} is deleted")

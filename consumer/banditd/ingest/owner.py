@@ -103,8 +103,9 @@ class Owner:
     def _prepared(self, tail: Tail, rules: Rules) -> Rows:
         self._event_ms = tail.event_ms
         new = prepare(self.people, tail.rows, rules, tail.event_ms)
-        self.people.add(rules.relevant(self._units.recall(new)), rules)
-        return new
+        recalled = rules.relevant(self._units.recall(new))
+        self.people.add(recalled, rules)
+        return format1.with_resends_known(new, recalled)
 
     def _remember(self, tail: Tail, new: Rows, rules: Rules) -> None:
         self.people.add(new, rules)
@@ -128,7 +129,8 @@ class Owner:
         snapshot = self._stored.snapshot
         if not snapshot.format_1_until_ms:
             until_ms = now_ms() + rules.longest_silence_ms
-            self._stored.commit([], snapshot=replace(snapshot, format_1_until_ms=until_ms))
+            begun = replace(snapshot, format_1_until_ms=until_ms)
+            self._stored.commit(self._units.waiting_moved(), snapshot=begun)
         # By then every unit that was recalled is in a slice, and no other can be reached.
         elif snapshot.horizon_ms > snapshot.format_1_until_ms:
             self._stored.commit(self._units.removal(), then=self._units.tables.clear)

@@ -5,6 +5,7 @@ keyed by the id's hash XOR a salt of the experiment, so they can be looked up bu
 stay where they are until they can no longer matter, and are recalled when their ids come again.
 """
 
+import dataclasses
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from banditd.counting.counts import Counts
+from banditd.counting.counts import DAY_MS, Counts
 from banditd.counting.rows import (
     ANY_EXPERIMENT,
     Conversions,
@@ -93,14 +94,19 @@ class Units:
         self._memories_ms = np.array([place.memory_ms for _, place in places])
         self.tables = keep_units(store, shard)
 
-    def removal(self) -> list[Command]:
-        state, deadlines = (self._store.key(self._shard, name) for name in ("state", "deadlines"))
-        waiting = int(self._store.one("HGET", state, "waiting") or 0)
+    def waiting_moved(self) -> list[Command]:
+        """The writes that file 0.1.0's count of waiting conversions under its last day."""
+        state, clocks, days = map(self._key, ("state", "clocks", "waiting"))
+        waiting, (*_, clock_ms) = self._store.run(
+            [("HGET", state, "waiting"), ("ZRANGE", clocks, -1, -1, "WITHSCORES")]
+        )
         return [
-            *(("UNLINK", key) for key in (*self.tables, deadlines)),
             ("HDEL", state, "waiting", *(f"waiting:{table}" for table in self.tables)),
-            ("HINCRBY", state, "unmatched", waiting),
+            ("HINCRBY", days, int(float(clock_ms)) // DAY_MS, int(waiting or 0)),
         ]
+
+    def removal(self) -> list[Command]:
+        return [("UNLINK", key) for key in (*self.tables, self._key("deadlines"))]
 
     def recall(self, new: Rows) -> Rows:
         """The units that these rows may bear on, as rows that have been counted already."""
@@ -116,6 +122,9 @@ class Units:
             impressions += [(*whose, *each) for each in shown]
             conversions += [(*whose, *each) for each in converted]
         return _rows(impressions, conversions).each(Keyed.by_id)
+
+    def _key(self, name: str) -> str:
+        return self._store.key(self._shard, name)
 
     def _wanted(self, new: Rows) -> Iterator[tuple[Hashes, Numbers, Ints]]:
         for named in (new.impressions, new.conversions):
@@ -137,6 +146,17 @@ class Units:
                 some = chosen[start : start + _FIELDS_PER_READ]
                 found = self._store.one("HMGET", table, *units[some].view("V8").tolist())
                 yield from ((i, unit) for i, unit in zip(some, found, strict=True) if unit)
+
+
+def with_resends_known(new: Rows, recalled: Rows) -> Rows:
+    """0.1.0 kept no event ids, so a copy of one of its conversions is known by time and value."""
+    rows, old = new.conversions, recalled.conversions
+    if not len(old):
+        return new
+    keys = resend_keys(rows.time_ms, np.nan_to_num(rows.value, nan=1))  # it stored none as 1
+    resent = np.isin(combined(rows.id, keys), combined(old.id, old.resend_key))
+    rows = dataclasses.replace(rows, resend_key=np.where(resent, keys, rows.resend_key))
+    return dataclasses.replace(new, conversions=rows)
 
 
 def _parse(
