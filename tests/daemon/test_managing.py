@@ -9,7 +9,7 @@ import pytest
 from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog, applying
 from banditd_schemas.experiment import Experiment
-from tests.support.model import conversion, impression
+from tests.support.model import conversion, identify, impression, refund
 from tests.support.rig import eventually, traffic
 
 
@@ -36,6 +36,7 @@ def test_apply_changes_every_replica_and_an_old_file_does_not_undo_it(rig):
     assert "C" not in weights
     assert weights["D"] > 0.3
     rig.send_tallied([conversion("slow"), impression("new", "D"), *traffic(500, ["ads"])])
+    rig.settings["experiments"]["checkout"]["arms"].append("C")  # its trials still count
     rig.assert_exact()
     for replica in rig.replicas:
         eventually(
@@ -99,7 +100,7 @@ def test_an_export_adds_up_and_holds_no_formula(rig):
     rig.settled()
     rows = list(csv.DictReader(io.StringIO(rig.command("export").stdout)))
     (sale,) = (list(row.values()) for row in rows if row["conversions"] != "0")
-    assert sale == ["checkout", "2023-11-14T22:13:20.000Z", 'a,"b"', "1", "1", "-2.5"]
+    assert sale == ["checkout", "2023-11-14T22:13:20.000Z", 'a,"b"', "1", "1", "-2.5", "0"]
     assert sum(int(row["impressions"]) for row in rows if row["arm"] == "'=1+1") == 49
     assert len({row["period_start"] for row in rows}) > 10
 
@@ -118,3 +119,12 @@ def test_check_shows_how_records_are_read_and_writes_nothing(rig):
     assert [t for t in rig.admin.list_topics(timeout=10).topics if rig.namespace in t] == [
         rig.topic
     ]
+
+
+def test_check_shows_links_and_refunds(rig):
+    rig.settings["experiments"]["checkout"]["reward"] = "value"
+    rig.send([identify("u", "device"), refund("u", value=-5)])
+    text = " ".join(rig.command("check").stdout.split())
+    assert "link unit 'device' is 'u'" in text
+    assert "refund unit 'u' at" in text
+    assert "value -5, for checkout" in text

@@ -1,13 +1,14 @@
 """One experiment's trouble stays its own."""
 
 import math
-import struct
 
+import numpy as np
 import pytest
 
 from banditd.clock import now_ms
+from banditd.counting.counts import Counts
 from banditd.store.connection import Store
-from banditd.store.ledger import ARMS
+from banditd.store.ledger import ledger_key, to_bytes
 from tests.support.model import conversion, impression
 from tests.support.rig import eventually, traffic
 
@@ -36,8 +37,9 @@ def test_the_largest_and_smallest_values_give_finite_figures(rig):
 def test_broken_counts_hold_one_experiment_and_no_other(rig, reward):
     replica = rig.start()
     before, store = eventually(lambda: rig.allocation("wild")), Store(rig.config)
-    (ledger,) = (store.ledger_key(e) for e in rig.catalog().live if e.name == "wild")
-    rig.redis.append(ledger, struct.pack("<6d", now_ms() * ARMS, 9, 5, reward, reward, 0) * 2)
+    wild, amounts = rig.catalog().find("wild"), np.array([[9, 5, reward, reward, 0]])
+    broken = Counts.of(1, experiment=wild.number, time_ms=now_ms(), amounts=amounts)
+    rig.redis.append(ledger_key(store, wild), to_bytes(broken) * 2)
     rig.send(traffic(300))
     rig.send([impression("u", experiment="calm")])
     (notice,) = eventually(lambda: replica.status().notices)

@@ -4,19 +4,13 @@ import shutil
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
+from confluent_kafka.admin import NewPartitions
 
 from banditd_sim.services.kafka_server import KafkaServer, create_topics
 from examples.edges.kafka_reader import KafkaReader
-from tests.support.model import observed
+from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually, traffic, wait_for
 from tests.support.topologies import RESTARTABLE, frozen
-
-
-def set_topic(rig, topic, name, value):
-    entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource("topic", topic, incremental_configs=[entry])
-    wait_for(rig.admin.incremental_alter_configs([resource]))
 
 
 def skip_after(rig, words, *, rereads=False):
@@ -27,10 +21,10 @@ def skip_after(rig, words, *, rereads=False):
     assert rig.metric("halted_partitions") > 0
     assert b'"weights"' in replica.get("/v1/allocations/checkout")
     assert words in rig.command("skip-lost").stdout
-    (arms, events), expected = observed(rig.settled()), rig.tally.result()
+    got, expected = observed(rig.settled()), rig.expected()
     if rereads:  # what was read before the halt comes again, as duplicates
-        events["repeat"] = min(events["repeat"], expected[1]["repeat"])
-    assert (arms, events) == expected
+        got.outcomes["repeat"] = min(got.outcomes["repeat"], expected.outcomes["repeat"])
+    assert got == expected
     assert any("went on from" in notice and words in notice for notice in rig.status().notices)
     assert rig.command("skip-lost").stdout == "no partition is halted\n"
 
@@ -112,13 +106,13 @@ def test_unwritable_output_topics_stop_neither_counts_nor_weights(rig):
     rig.start()
     topics = rig.config.dead_letters_topic, rig.config.allocations_topic
     for topic in topics:
-        set_topic(rig, topic, "max.message.bytes", "1")
+        rig.set_topic(topic, "max.message.bytes", "1")
     with rig.under_load():
         eventually(lambda: rig.send(["garbage"]) or f"write to '{topics[0]}'" in rig.logs())
         rig.says(f"cannot write to '{topics[1]}'")
     rig.assert_exact()
     assert rig.metric("kafka_write_failures_total") >= 2
-    set_topic(rig, topics[1], "max.message.bytes", "1000000")
+    rig.set_topic(topics[1], "max.message.bytes", "1000000")
     eventually(lambda: rig.latest_on_topic() == rig.allocation())
 
 

@@ -103,12 +103,25 @@ def test_an_outage_longer_than_the_poll_interval_and_across_a_rebalance(rig, ser
     assert readers[1].refresh()["weights"]
 
 
+@pytest.mark.parametrize("command", ["APPEND", "HSET", "HINCRBY", "ZADD"])
+def test_a_command_that_is_denied_and_later_allowed_loses_and_doubles_nothing(rig, command):
+    rig.start()
+    rig.send_tallied(traffic(100))
+    rig.settled()
+    rig.redis.execute_command("ACL", "SETUSER", "default", f"-{command}")
+    rig.send_tallied(traffic(100))
+    rig.says(f"may not run {command}")
+    rig.redis.execute_command("ACL", "SETUSER", "default", f"+{command}")
+    rig.assert_exact()
+    assert rig.status().events.impression == 200
+
+
 def test_a_full_redis_holds_events_back_until_there_is_room(rig):
     rig.start()
     rig.redis.config_set("maxmemory", rig.redis.info()["used_memory"] + 1_000_000)
-    rig.send_tallied(traffic(80_000))
+    rig.send_tallied(traffic(160_000))
     rig.says("is full")
-    assert rig.status().events.impression < 80_000
+    assert rig.status().events.impression < 160_000
     assert rig.command("conclude", "checkout", "B").stdout.endswith("published\n")
     assert rig.metric("consumer_lag") > 0
     rig.redis.config_set("maxmemory", 0)
