@@ -124,7 +124,11 @@ def _memory(shards: list[tuple[Progress, Snapshot]], redis_memory: list[dict[str
 def _memory_notices(memory: Memory) -> Iterator[str]:
     cure = "or shorten `remember`, so that people are forgotten sooner."
     if memory.replica_full:
-        yield f"Events are held back: a replica is at its memory budget. Raise `memory_mb`, {cure}"
+        # Nobody is forgotten while counting waits, so `remember` alone cannot end this.
+        yield (
+            "Events are held back: a replica is at its memory budget. Raise `memory_mb` to go on."
+            " A shorter `remember` then frees memory within about a week."
+        )
     for days, what, key in (
         (None if memory.replica_full else memory.replica_days_left, "A replica", "memory_mb"),
         (memory.redis_days_left, "Redis", "maxmemory"),
