@@ -140,6 +140,21 @@ def test_a_recount_shows_the_old_counts_until_the_new_are_level_and_outlives_a_k
     eventually(lambda: len(rig.redis.keys(f"{rig.namespace}:*:counts:*")) == 2)
 
 
+def test_history_that_ends_in_a_transaction_marker_comes_level(rig):
+    producer = rig.new_producer(**{"transactional.id": rig.namespace})
+    producer.init_transactions(40)
+    producer.begin_transaction()
+    for each in (events := traffic(100, ["later"])):
+        producer.produce(rig.topic, json.dumps(each))
+    producer.commit_transaction()
+    rig.tallied.append((events, now_ms()))
+    rig.start()
+    rig.settled()
+    rig.settings["experiments"]["later"] = starting(now_ms() - HOUR_MS)
+    run(rig, "apply")
+    assert arms(rig) == rig.expected().arms
+
+
 def test_a_notice_names_only_the_experiments_whose_history_retention_cut_short(rig):
     now, names = now_ms(), ["cut", "whole"]
     gone, kept = shop(20, names, now - 9 * HOUR_MS), shop(30, names, now - 6 * HOUR_MS)
