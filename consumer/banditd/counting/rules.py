@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from banditd.counting.rows import ANY_EXPERIMENT, Rows, goal_hash
+from banditd.counting.rows import ANY_EXPERIMENT, Conversions, Rows, goal_hash
 from banditd.counting.table import Numbers, find
 from banditd.experiments.entry import Entry
-from banditd.model.counts import Ints
+from banditd.model.counts import Ints, Mask
 from banditd_schemas.durations import milliseconds
 from banditd_schemas.experiment import VALUED, Experiment, Metric
 from banditd_schemas.limits import MAX_LATENESS_MS
@@ -49,7 +49,8 @@ class Rules:
         most = max((len(each.metrics) for each in experiments), default=0)
         self.metrics = [MetricRules(experiments, metric) for metric in range(1 + most)]
         self.shortest_window_ms: Ints = np.min([each.window_ms for each in self.metrics], axis=0)
-        self._goals = np.unique([(each.goal, each.refunds) for each in self.metrics])
+        goals = np.array([(each.goal, each.refunds) for each in self.metrics])
+        self._goals, self._reported_goals = np.unique(goals), np.unique(goals[..., self.reported])
 
         changes = max((len(entry.remembered) for entry in entries), default=0)
         stages = np.array([_stages(entry, changes) for entry in entries], dtype=np.int64)
@@ -81,6 +82,14 @@ class Rules:
     def places(self, numbers: Numbers) -> Ints:
         """Where these experiments are in the arrays."""
         return self.numbers.searchsorted(numbers)
+
+    def reports(self, conversions: Conversions) -> Mask:
+        """Which of them have their outcomes added to the totals."""
+        return np.where(
+            conversions.experiment == ANY_EXPERIMENT,
+            find(self._reported_goals, conversions.goal)[1],
+            self.reported[self.places(conversions.experiment)],
+        )
 
     def relevant(self, rows: Rows) -> Rows:
         """Less the rows of other experiments and other goals."""

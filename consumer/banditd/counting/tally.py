@@ -9,7 +9,7 @@ from banditd.counting.condense import copies, excess
 from banditd.counting.counts import DAY_MS, SWITCHED, Counts, Tally
 from banditd.counting.identity import first_links
 from banditd.counting.pairing import Pairs, pair_up
-from banditd.counting.rows import ANY_EXPERIMENT, Conversions, Impressions, Rows
+from banditd.counting.rows import Conversions, Impressions, Rows
 from banditd.counting.rules import MetricRules, Rules
 from banditd.counting.table import combined, firsts, lasts
 from banditd.model.counts import (
@@ -50,10 +50,10 @@ def tally(rows: Rows, rules: Rules) -> Tally:
     if not len(impressions) + len(conversions):
         return Tally()
     repeated = copies(conversions)
-    outcomes = Counter(duplicate=int((repeated & _reported(conversions, rules)).sum()))
+    outcomes = Counter(duplicate=int((repeated & rules.reports(conversions)).sum()))
     conversions = conversions[~repeated]
     surplus = excess(conversions)
-    outcomes["excess"] = int((surplus & _reported(conversions, rules)).sum())
+    outcomes["excess"] = int((surplus & rules.reports(conversions)).sum())
     conversions = conversions[~surplus]
 
     met, counts = np.full(len(conversions), _WAITING), []
@@ -68,7 +68,7 @@ def tally(rows: Rows, rules: Rules) -> Tally:
             counts.append(rewards)
             np.maximum.at(met, pairs.source, results * rules.reported[pairs.experiment])
 
-    reported = _reported(conversions, rules)
+    reported = rules.reports(conversions)
     totals = np.bincount(met[reported], minlength=len(_OUTCOMES)).tolist()
     outcomes.update(dict(zip(_OUTCOMES[1:], totals[1:], strict=True)))
     days = conversions.time_ms[reported & (met == _WAITING)] // DAY_MS
@@ -186,12 +186,6 @@ def _resends(keys: np.ndarray) -> Mask:
     resent = np.ones(len(keys), dtype=bool)
     resent[np.minimum.reduceat(order, np.flatnonzero(firsts(keys[order])))] = False
     return resent
-
-
-def _reported(conversions: Conversions, rules: Rules) -> Mask:
-    shared = conversions.experiment == ANY_EXPERIMENT
-    reported: Mask = shared | rules.reported[rules.places(conversions.experiment)]
-    return reported
 
 
 def _blank(first: Impressions, metric: int) -> Counts:
