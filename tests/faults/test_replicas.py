@@ -36,7 +36,7 @@ def test_a_replica_killed_at_each_step_of_a_batch_loses_nothing(rig):
     assert rig.status().events.rejected == len(STEPS)
 
 
-@pytest.mark.parametrize("step", ["decoded", "half-written"])
+@pytest.mark.parametrize("step", ["decoded", "half-appended", "log-read"])
 def test_a_zombie_that_wakes_with_a_batch_in_hand_counts_nothing_twice(rig, step):
     with rig.under_load(experiments=EXPERIMENTS):
         zombie = rig.start(sabotage=f"SIGSTOP:{step}")

@@ -21,7 +21,7 @@ def test_a_cluster_counts_exactly_through_a_migration_and_a_failover(own, tmp_pa
     rig.start(2)
 
     def ledgers(node):
-        return len(client(node).keys("*:ledger:*"))
+        return len(client(node).keys("*:counts:*"))
 
     with rig.under_load(experiments=EXPERIMENTS):
         primaries = cluster.primaries()

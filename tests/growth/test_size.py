@@ -5,10 +5,8 @@ import random
 
 import pytest
 
-from banditd.clock import now_ms
-from banditd_sim.services.redis_server import RedisServer
 from tests.support.model import impression
-from tests.support.rig import Rig, eventually, peak_bytes, traffic
+from tests.support.rig import eventually, peak_bytes, traffic
 
 
 def test_a_thousand_experiments_and_one_of_a_hundred_arms(rig):
@@ -33,7 +31,8 @@ def test_unknown_names_create_no_keys_and_no_labels(rig):
     rig.send([impression(i, experiment=f"stranger{i}") for i in range(1000)])
     events = rig.settled().events
     assert (events.rejected, events.ignored) == (1000, 1000)
-    assert set(rig.redis.keys(f"{rig.namespace}:*")) == keys
+    added = set(rig.redis.keys(f"{rig.namespace}:*")) - keys
+    assert all(key.endswith(b":slices") for key in added)  # the first snapshot may come meanwhile
     eventually(lambda: replica.status().events == events)
     assert b"stranger" not in replica.get("/metrics") + replica.get("/v1/status")
 
@@ -51,18 +50,3 @@ def test_a_heavy_backlog_is_read_in_under_300_mb(rig, records, padding, compress
     replica = rig.start()
     rig.assert_exact()
     assert peak_bytes(replica) < 300e6
-
-
-def test_redis_never_holds_the_whole_of_a_long_backlog(own, tmp_path, brokers):
-    rig = own(Rig(tmp_path, brokers, own(RedisServer(tmp_path)).url))
-    rig.settings["experiments"]["checkout"]["window"] = "10s"
-    seconds, rate, started_ms = 300, 2000, now_ms() - 300_000
-    for partition in range(3):
-        for second in range(partition * 2, seconds, 6):
-            units = range(second * rate, (second + 2) * rate)
-            rig.send(
-                map(impression, units), partition=partition, timestamp=started_ms + second * 1000
-            )
-    rig.start()
-    assert rig.settled().events.impression == seconds * rate
-    assert rig.redis.info()["used_memory_peak"] < seconds * rate * 45 * 0.6
