@@ -7,7 +7,9 @@ YEAR_MS = 365 * 86_400_000
 
 
 def rows_at(times_ms, row):
-    return Amounts(np.array(times_ms), np.zeros(len(times_ms), int), np.tile(row, (len(times_ms), 1)))
+    return Amounts(
+        np.array(times_ms), np.zeros(len(times_ms), int), np.tile(row, (len(times_ms), 1))
+    )
 
 
 def joined(*parts):
@@ -27,7 +29,9 @@ def test_a_conversion_finds_its_impression_after_any_merging():
     rng = np.random.default_rng(0)
     rows, shown = rows_at([T0], [1.0, 0, 0, 0, 0]), [T0]
     for now in T0 + rng.exponential(5000, 300).cumsum().astype(int):
-        rows = gather(joined(rows, rows_at([now], [1.0, 0, 0, 0, 0])), 1, now).rows()
+        merged = gather(joined(rows, rows_at([now], [1.0, 0, 0, 0, 0])), 1, now)
+        rows = rows_at(merged.starts_ms, [0.0] * 5)
+        rows.counts[:] = merged.counts[:, 0]
         shown.append(now)
     counts = gather(joined(rows, rows_at(shown, [0, 1.0, 0, 0, 0])), 1, now).counts
     assert (counts[..., 0] == counts[..., 1]).all()
