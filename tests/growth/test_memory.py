@@ -14,9 +14,6 @@ from tests.support.rig import Rig, eventually, traffic
 BRIEF = {"checkout": {"arms": ["A", "B"], "remember": "2d"}}
 # Leaves a budget of 200 MB with room for some 4,000 people.
 CRAMPED = "from banditd import memory; memory._BASE_BYTES = 199_870_000"
-# The rows that may wait for the join, scaled down with the topic: all of it would fit in 32 MB.
-UNJOINED_BYTES = 300_000
-SHORT_LOG = f"from banditd.store import log; log._MOST_UNJOINED_BYTES = {UNJOINED_BYTES}"
 
 
 def test_a_replica_at_its_budget_holds_events_back_and_goes_on_when_given_more(rig):
@@ -94,7 +91,7 @@ def test_sixty_days_count_the_same_on_any_partitions_and_are_rebuilt_in_twice_th
         for part in range(12):
             at = began + day * DAY + part * 1000
             rig.send(visits(day, part, at), partition=(part + day) % partitions, timestamp=at)
-    rig.start(prelude=SHORT_LOG)
+    rig.start()
     counted = observed(rig.settled())
     assert counted.arms == {("checkout", "A"): (324_600, 30_100, 30_100)}
 
@@ -106,4 +103,4 @@ def test_sixty_days_count_the_same_on_any_partitions_and_are_rebuilt_in_twice_th
             stored.append(sum(rig.redis.memory_usage(key, samples=0) or 0 for key in keys))
             time.sleep(0.02)
     assert observed(rebuilt.result()) == counted
-    assert max(stored) < 2 * live_bytes + UNJOINED_BYTES
+    assert max(stored) < 2 * live_bytes

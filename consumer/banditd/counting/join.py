@@ -8,10 +8,10 @@ import numpy as np
 from banditd.counting.counts import Counts, Tally
 from banditd.counting.identity import first_links
 from banditd.counting.people import People
-from banditd.counting.rows import Keyed, Rows
+from banditd.counting.rows import Impressions, Keyed, Rows
 from banditd.counting.rules import Rules
 from banditd.counting.shortcuts import plain_repeats, strangers
-from banditd.counting.table import distinct, find
+from banditd.counting.table import combined, distinct, find, firsts
 from banditd.counting.tally import first_impressions, tally
 
 # A batch from a backlog spans hours. Its trials share rows that are at most this share of their
@@ -19,18 +19,18 @@ from banditd.counting.tally import first_impressions, tally
 _WIDTH_PER_AGE = 1 / 64
 
 
-def prepare(people: People, new: Rows, rules: Rules, event_ms: int) -> Rows:
-    """The batch as it will be remembered. `event_ms` is how far the topics' own time has come."""
+def prepare(people: People, new: Rows, rules: Rules, arrived_ms: int) -> Rows:
+    """The batch as it will be remembered."""
     new = rules.relevant(new).each(Keyed.by_id)
     links = first_links(new.links)
     known = people.links_of(links.id)
     positions, found = find(known.id, links.id)
     found[found] = known.time_ms[positions[found]] < links.time_ms[found]
     # An old log that is being sent would be forgotten as it came, between one event and the next.
-    past_ms = event_ms - rules.shortest_silence_ms
+    past_ms = arrived_ms - rules.shortest_silence_ms
     tables = new.impressions, new.conversions
     held = distinct(np.concatenate([table.id[table.time_ms < past_ms] for table in tables]))
-    holds = Keyed.of(len(held), id=held, time_ms=event_ms)
+    holds = Keyed.of(len(held), id=held, time_ms=arrived_ms)
     return replace(new, backlinks=links[~found].reversed().by_id(), holds=holds)
 
 
@@ -49,8 +49,17 @@ def difference(people: People, new: Rows, rules: Rules, now_ms: int) -> Tally:
     )
     rest = Rows(impressions[~again], new.conversions, links)
     change = tally(Rows.joined([old, rest]), rules) + -tally(old, rules)
-    change += Tally(first_impressions(started), outcomes)
+    change += Tally(_started(started, rules), outcomes)
     return replace(change, counts=_coarsened(change.counts, rules, now_ms))
+
+
+def _started(first: Impressions, rules: Rules) -> Counts:
+    """Summed here, while a trial is a few bytes and not a whole row of counts."""
+    ticks = first.time_ms // rules.tick_ms[rules.places(first.experiment)]
+    keys = combined(ticks, first.experiment, first.arm.astype(np.uint32) << 16 | first.segment)
+    order = np.argsort(keys)
+    starts = np.flatnonzero(firsts(keys[order]))
+    return first_impressions(first[order[starts]], np.diff(starts, append=len(keys)))
 
 
 def _coarsened(counts: Counts, rules: Rules, now_ms: int) -> Counts:

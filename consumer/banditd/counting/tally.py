@@ -77,9 +77,9 @@ def tally(rows: Rows, rules: Rules) -> Tally:
     return Tally(Counts.joined(counts), outcomes, waiting)
 
 
-def first_impressions(first: Impressions) -> Counts:
+def first_impressions(first: Impressions, trials: Ints | int = 1) -> Counts:
     counts = _blank(first, 0)
-    counts.amounts[:, IMPRESSIONS] = 1
+    counts.amounts[:, IMPRESSIONS] = trials
     return counts
 
 

@@ -1,11 +1,8 @@
 """Takes live records to the shards' logs. A feed lasts from one resumption to the next."""
 
-from collections import Counter
-
 from confluent_kafka import Message
 
 from banditd.clock import now_ms
-from banditd.counting.rows import Rows
 from banditd.events.reader import Reader
 from banditd.ingest.clocks import Clocks
 from banditd.ingest.dead_letters import DeadLetters
@@ -58,15 +55,13 @@ class Feed:
         for run in runs:
             self.clocks.observe(run.partition, run.messages, now_ms())
         positions = {run.partition: run.end for run in runs}
-        self._send(
-            [
-                self._moving(
-                    shard, positions, self._shards.share(shard, batch.rows), batch.uncounted
-                )
-                for shard in self._services.store.shards
-                if lacking[shard]
-            ]
-        )
+        calls = [self._moving(shard, positions) for shard, lacks in enumerate(lacking) if lacks]
+        arrived_ms = min(now_ms(), *(run.messages[0].timestamp()[1] for run in runs))
+        for call in calls:
+            call.rows, call.arrived_ms = self._shards.share(call.shard, batch.rows), arrived_ms
+            if call.shard == 0:
+                call.outcomes = batch.uncounted
+        self._send(calls)
 
     def _lacks(self, run: Run) -> list[bool]:
         """For each shard, whether it has yet to get the run."""
@@ -75,22 +70,14 @@ class Feed:
             checkpoint is None or checkpoint.offset <= run.first_offset for checkpoint in stored
         ]
 
-    def _moving(
-        self,
-        shard: int,
-        positions: dict[str, Position],
-        rows: Rows | None = None,
-        outcomes: Counter[str] | None = None,
-    ) -> log.Append:
-        call, survey = log.Append(shard, rows or Rows()), self._services.surveyor.latest
+    def _moving(self, shard: int, positions: dict[str, Position]) -> log.Append:
+        call, survey = log.Append(shard), self._services.surveyor.latest
         for partition, position in positions.items():
             old = self._checkpoints[shard].get(partition)
             new = Checkpoint(*position, self.topic_ids[partition])
             call.checkpoints[partition] = old, old if old and old.offset >= new.offset else new
             call.clocks[partition] = self.clocks.at(partition, position[0], survey)
         call.event_ms = self.clocks.event_ms
-        if outcomes and shard == 0:
-            call.outcomes = outcomes
         return call
 
     def _send(self, calls: list[log.Append]) -> None:

@@ -35,7 +35,7 @@ class Owner:
         self._unmoved = [entry for entry in shards.entries[shard] if entry.format_1]
         self._unloaded = list(self._stored.snapshot.slices)
         self._replayed = self._stored.snapshot.trimmed
-        self._event_ms = 0
+        self._watermark_ms = 0
         self.people = People()
         self._snapshots = Snapshots(self._stored, self.people)
 
@@ -63,8 +63,7 @@ class Owner:
             return False
         rules = shards.rules[self._shard]
         # No one clock can hasten this: every partition, and the records themselves, must agree.
-        slowest_ms = min(self._stored.progress.clocks.values(), default=0)
-        horizon_ms = min(slowest_ms, self._event_ms, now_ms()) - MAX_LATENESS_MS
+        horizon_ms = min(self._watermark_ms, now_ms()) - MAX_LATENESS_MS
         if self._units.tables:
             self._retire_units(rules)
         return self._snapshots.step(rules, horizon_ms)
@@ -84,6 +83,7 @@ class Owner:
             change = difference(self.people, new, rules, now_ms()) if len(new) else Tally()
             after = replace(after, remembered_bytes=self.people.nbytes + new.nbytes)
             self._stored.count(tail, change, after, then=partial(self._remember, tail, new, rules))
+        self._watermark_ms = tail.watermark_ms
         return after.joined < tail.head
 
     def _load(self, rules: Rules) -> None:
@@ -101,8 +101,7 @@ class Owner:
             log.info("shard %d is loaded: %d rows", self._shard, len(self.people))
 
     def _prepared(self, tail: Tail, rules: Rules) -> Rows:
-        self._event_ms = tail.event_ms
-        new = prepare(self.people, tail.rows, rules, tail.event_ms)
+        new = prepare(self.people, tail.rows, rules, tail.arrived_ms)
         recalled = rules.relevant(self._units.recall(new))
         self.people.add(recalled, rules)
         return format1.with_resends_known(new, recalled)

@@ -1,6 +1,7 @@
 """A shard's log: any replica appends rows to it, and the shard's owner reads them."""
 
 import secrets
+import struct
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -13,8 +14,10 @@ from banditd.store.checkpoints import Checkpoint, Coverage
 from banditd.store.connection import Command, Store, script
 from banditd.store.packing import pack, unpack
 
-# Each entry starts with a random tag. After a failover, another entry can have the same position.
+# An entry is a random tag, the packed rows, when they reached Kafka, and the shard's watermark.
+# After a failover, only the tag tells it from another entry at the same position.
 _TAG_BYTES = 32
+_TIMES = struct.Struct("<dd")
 _MOST_UNJOINED_BYTES = 32 << 20  # a second or two of the join's work
 _BYTES_PER_READ = 1 << 20  # holds Redis for a millisecond or two
 _KEYS = ("state", "log", "clocks", "offsets", "history")
@@ -29,7 +32,8 @@ class Append:
     checkpoints: dict[str, tuple[Checkpoint | None, Checkpoint]] = field(default_factory=dict)
     coverage: dict[str, tuple[Coverage, Coverage]] = field(default_factory=dict)
     clocks: dict[str, int] = field(default_factory=dict)
-    event_ms: int = 0
+    event_ms: int = 0  # the newest record's time that is believed
+    arrived_ms: int = 0  # when the rows reached Kafka, going by their records' stamps
     outcomes: Counter[str] = field(default_factory=Counter)
 
 
@@ -43,7 +47,8 @@ class Tail:
     last_tag: bytes
     counting_revision: int
     head: int
-    event_ms: int
+    arrived_ms: int  # the rows came no earlier than this
+    watermark_ms: int  # with these rows, every partition and the records' own time have reached it
     clocks: dict[str, int]
     coverage: dict[str, Coverage]
 
@@ -61,15 +66,19 @@ def read_log(store: Store, shard: int, after: int, last: int | None = None) -> T
     arguments = after, "" if last is None else last, _BYTES_PER_READ
     state, entries, clocks, coverage = store.one(*script(scripts.READ_LOG, keys, *arguments))
     revision, head, event_ms = (int(each or 0) for each in state)
+    clocks = {partition: int(float(clock)) for partition, clock in _by_partition(clocks).items()}
+    times_ms = [_TIMES.unpack(entry[-_TIMES.size :]) for entry in entries]
+    level = after + len(entries) >= head or not entries
     return Tail(
-        unpack(memoryview(entry)[_TAG_BYTES:] for entry in entries),
+        unpack(memoryview(entry)[_TAG_BYTES : -_TIMES.size] for entry in entries),
         len(entries),
         sum(map(len, entries)),
         entries[-1][:_TAG_BYTES] if entries else b"",
         revision,
         head,
-        event_ms,
-        {partition: int(float(clock)) for partition, clock in _by_partition(clocks).items()},
+        int(min(map(max, times_ms), default=0)),
+        min([event_ms, *clocks.values()]) if level else int(times_ms[-1][1]),
+        clocks,
         {partition: Coverage.decode(each) for partition, each in _by_partition(coverage).items()},
     )
 
@@ -82,7 +91,8 @@ def _command(store: Store, counting_revision: int, call: Append) -> Command:
     ]
     additions = dict(+call.outcomes)
     header = [counting_revision, _MOST_UNJOINED_BYTES, moves, call.clocks, call.event_ms, additions]
-    entry = secrets.token_hex(_TAG_BYTES // 2).encode() + pack(call.rows) if len(call.rows) else b""
+    tag, arrival = secrets.token_hex(_TAG_BYTES // 2).encode(), struct.pack("<d", call.arrived_ms)
+    entry = b"".join([tag, pack(call.rows), arrival]) if len(call.rows) else b""
     keys = [store.key(call.shard, name) for name in _KEYS]
     return script(scripts.APPEND, keys, msgspec.msgpack.encode(header), entry)
 

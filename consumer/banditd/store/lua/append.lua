@@ -4,7 +4,7 @@
 -- ARGV[1]  MessagePack: the counting revision; the most bytes that may wait for the join;
 --            moves {place in KEYS, partition, expected value, new value};
 --            clocks by partition; the newest record's time; additions to counters
--- ARGV[2]  the log entry, or '' for none
+-- ARGV[2]  the log entry, or '' for none. The shard's watermark is added to its end
 -- Returns  1; 0 if the catalog or a checkpoint is not as expected; -1 if the join is too far behind
 --
 -- Lua has no rollback, so every key is read, and every right checked, before the first write.
@@ -17,7 +17,8 @@ local state = redis.call('HMGET', STATE, 'counting_revision', 'head', 'unjoined_
 if tonumber(state[1]) ~= revision then return 0 end
 local head, unjoined = (tonumber(state[2]) or 0) + 1, tonumber(state[3]) or 0
 
-local writes = { { 'HSET', STATE, 'event_ms', math.max(event_ms, tonumber(state[4]) or 0) } }
+event_ms = math.max(event_ms, tonumber(state[4]) or 0)
+local writes = { { 'HSET', STATE, 'event_ms', event_ms } }
 for _, move in ipairs(moves) do
   local key, partition, expected, new = KEYS[move[1]], move[2], move[3], move[4]
   if (redis.call('HGET', key, partition) or '') ~= expected then return 0 end
@@ -26,6 +27,8 @@ end
 if entry ~= '' then
   if unjoined > most_unjoined then return -1 end
   redis.call('HGET', LOG, head)
+  local slowest_ms = tonumber(redis.call('ZRANGE', CLOCKS, 0, 0, 'WITHSCORES')[2]) or 0
+  entry = entry .. struct.pack('<d', math.min(slowest_ms, event_ms))
   writes[#writes + 1] = { 'HSET', LOG, head, entry }
   writes[#writes + 1] = { 'HSET', STATE, 'head', head, 'unjoined_bytes', unjoined + #entry }
 end
