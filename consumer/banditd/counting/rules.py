@@ -99,7 +99,7 @@ class Rules:
             find(self._goals, conversions.goal)[1],
             find(self.numbers, conversions.experiment)[1],
         )
-        known = find(self.numbers, impressions.experiment)[1]
+        known = np.isin(impressions.experiment, self.numbers)
         return Rows(impressions[known], conversions[wanted], rows.links, rows.backlinks, rows.holds)
 
 

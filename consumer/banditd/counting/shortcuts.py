@@ -8,7 +8,7 @@ import numpy as np
 from banditd.counting.identity import first_links, households
 from banditd.counting.rows import Impressions, Rows
 from banditd.counting.rules import Rules
-from banditd.counting.table import Hashes, distinct, find, firsts, lasts, matches
+from banditd.counting.table import Hashes, distinct, find, firsts, lasts
 from banditd.model.counts import Mask
 
 
@@ -17,7 +17,8 @@ def strangers(old: Rows, new: Impressions, others: Hashes) -> Mask:
     starts = firsts(new.id)
     alone = starts & lasts(starts)
     known = distinct(np.concatenate([others, *(table.id for table in old.tables)]))
-    alone[matches(new.id, known)[1]] = False
+    positions, found = find(new.id, known)
+    alone[positions[found]] = False
     return alone
 
 

@@ -70,7 +70,9 @@ def combined(first: NDArray[Any], *others: NDArray[Any]) -> Hashes:
     """One hash for each row's values in these columns."""
     result = first.astype(np.uint64, copy=False)
     for other in others:
-        result = (result ^ (result >> np.uint64(29))) * _MIXER + other.astype(np.uint64)
+        result = result ^ result >> np.uint64(29)
+        result *= _MIXER
+        np.add(result, other, out=result, dtype=np.uint64, casting="unsafe")
     return result
 
 
@@ -113,8 +115,11 @@ def find(ordered: NDArray[Any], keys: NDArray[Any]) -> tuple[Ints, Mask]:
 
 def matches(ordered: NDArray[Any], keys: NDArray[Any]) -> tuple[Ints, Ints]:
     """Every pair of a position in `keys` and one in `ordered` that hold the same value."""
-    low = ordered.searchsorted(keys)
-    return spread(low, ordered.searchsorted(keys, "right") - low)
+    positions, found = find(ordered, keys)
+    hits = np.flatnonzero(found)
+    low = positions[hits]
+    owners, positions = spread(low, ordered.searchsorted(keys[hits], "right") - low)
+    return hits[owners], positions
 
 
 def spread(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:

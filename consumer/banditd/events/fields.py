@@ -2,8 +2,8 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import repeat
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
@@ -118,6 +118,13 @@ def _attribute(key: str) -> str:
     return "f" + key.encode().hex()  # any key, as a name that no other JSON type has
 
 
+@cache
+def _getter(key: str) -> Callable[[list[Any]], list[Any]]:
+    """Compiled, it is twice as fast as `attrgetter`. The name in it is a letter and hex digits."""
+    getter: Callable[[list[Any]], list[Any]] = eval(f"lambda ds: [d.{_attribute(key)} for d in ds]")
+    return getter
+
+
 def _shape(tree: Tree) -> Any:
     not_an_object = str | float | bool | list[Any] | None
     return msgspec.defstruct(
@@ -141,7 +148,7 @@ def _follow(path: str, documents: list[Any], records: Sequence[Record]) -> list[
         return [None if value is None else value.decode(errors="replace") for value in found]
     for key in path.split("."):
         try:
-            documents = list(map(attrgetter(_attribute(key)), documents))
+            documents = _getter(key)(documents)
         except AttributeError:  # some have no such object
             documents = list(map(getattr, documents, repeat(_attribute(key)), repeat(None)))
     return documents

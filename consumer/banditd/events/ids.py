@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -15,8 +16,7 @@ from banditd.events.spelling import text
 from banditd.model.counts import Ints, Mask
 from banditd_schemas.limits import MAX_UNIT_ID_CHARACTERS
 
-_PLACEHOLDERS = ("", "undefined", "null", "none", "nan", "anonymous")
-_ZERO_UUIDS = ("00000000-0000-0000-0000-000000000000", "0" * 32)
+_PLACEHOLDERS = ("", "undefined", "null", "none", "nan", "anonymous", str(UUID(int=0)))
 _MISSING = BadRecord("bad_unit_id", "the unit id is missing, or is a placeholder such as 'null'")
 
 
@@ -27,7 +27,7 @@ def _spellings(word: str) -> Iterator[str]:
 # Every spelling is hashed beforehand, so that no id has to be folded to lower case.
 _NO_IDS = np.sort(
     np.array(
-        [xxh3_64_intdigest(s.encode()) for w in _PLACEHOLDERS + _ZERO_UUIDS for s in _spellings(w)],
+        [xxh3_64_intdigest(s.encode()) for w in _PLACEHOLDERS for s in _spellings(w)],
         dtype=np.uint64,
     )
 )
