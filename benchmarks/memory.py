@@ -4,13 +4,12 @@ import json
 import time
 
 import numpy as np
-import psutil
 
 from banditd.store.connection import Store
 from banditd.store.outcomes import read_outcomes
 from benchmarks.contenders import counted
 from tests.support.model import event, impression
-from tests.support.rig import eventually, peak_bytes
+from tests.support.rig import eventually, peak_bytes, used_bytes
 
 _QUIET_S = 70  # longer than an owner rests between the sweeps that forget
 
@@ -22,7 +21,7 @@ def growth(rig, workload):
     while counted(store) < workload.records:
         time.sleep(0.1)
         if (people := read_outcomes(store)[0].impression) > 1_000_000:
-            over_base = _resident_bytes(replica) - 150e6
+            over_base = used_bytes(replica) - 150e6
             samples.append(((_stored_bytes(rig) - empty) / people, over_base / people))
     names = "Redis bytes for a person", "replica bytes for a person, above 150 MB"
     for name, costs in zip(names, np.percentile(samples, [0, 50, 100], axis=0).T, strict=True):
@@ -87,7 +86,3 @@ def report_commands(rig):
 
 def _stored_bytes(rig):
     return rig.redis.info("memory")["used_memory"]
-
-
-def _resident_bytes(replica):
-    return psutil.Process(replica.child.pid).memory_info().rss

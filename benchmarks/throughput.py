@@ -8,13 +8,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import psutil
-
 from banditd.tables import console, table
 from benchmarks import contenders, formats
 from benchmarks.contenders import banditd, kafka_streams
 from benchmarks.workload import DAY_MS, WINDOW_MS, Workload
-from tests.support.rig import peak_bytes
+from tests.support.rig import family, peak_bytes
 
 # Start-up, JIT warm-up and the ragged end are left out for all alike.
 TIMED_FROM, TIMED_TO = 0.3, 0.95
@@ -108,7 +106,7 @@ def measure(contender, folder, kafka, workload, expected):
 
 
 def cpu_s(process):
-    return sum(psutil.Process(process.child.pid).cpu_times()[:2])
+    return sum(sum(each.cpu_times()[:2]) for each in family(process))
 
 
 def _show(results):

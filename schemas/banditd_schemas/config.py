@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from banditd_schemas.experiment import Experiment, check_names, folded
-from banditd_schemas.limits import MAX_EXPERIMENTS, MAX_IDS
+from banditd_schemas.limits import MAX_EXPERIMENTS, MAX_IDS, MAX_SHARDS
 
 Text = Annotated[str, Meta(min_length=1, description="text")]
 Port = Annotated[int, Meta(ge=1, le=65535, description="a port from 1 to 65535")]
@@ -67,7 +67,10 @@ class Redis(Section, frozen=True):
         tuple[Annotated[str, Meta(pattern=r"^(rediss?)://")], ...],
         Meta(description="a list of redis:// or rediss:// URLs"),
     ] = ()
-    shards: Annotated[int, Meta(ge=1, le=256, description="a number from 1 to 256")] | None = None
+    shards: (
+        Annotated[int, Meta(ge=1, le=MAX_SHARDS, description=f"a number from 1 to {MAX_SHARDS}")]
+        | None
+    ) = None
 
 
 class Http(Section, frozen=True):

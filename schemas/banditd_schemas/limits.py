@@ -9,6 +9,7 @@ MAX_IDS = 16  # paths in `events.unit_id`
 MAX_DAILY_CONVERSIONS = 10_000  # of one id and one goal
 MAX_METRICS = 16
 MAX_ARMS = 500  # retired ones included
+MAX_SHARDS = 256
 MAX_EXPERIMENTS = 10_000
 MAX_NAME_CHARACTERS = 128
 MAX_FILE_BYTES = 16 << 20

@@ -2,7 +2,7 @@ import json
 import tomllib
 from pathlib import Path
 
-from tests.support.model import observed
+from tests.support.oracle import observed
 from tests.support.rig import run_command
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -28,7 +28,7 @@ def test_a_log_of_trials_counts_once_however_often_it_is_sent(rig):
     rig.start()
     for _ in range(2):
         assert replay(rig, "log.csv", TRIALS).stdout == "sent 3 impressions and 1 conversions\n"
-    assert observed(rig.settled())[0] == {("men", "0"): (1, 0, 0), ("men", "1"): (2, 1, 1)}
+    assert observed(rig.settled()).arms == {("men", "0"): (1, 0, 0), ("men", "1"): (2, 1, 1)}
 
 
 def test_a_bad_row_is_named_and_nothing_is_sent(rig):
@@ -43,7 +43,7 @@ def test_json_lines_and_csv_both_reach_a_daemon_with_a_mapping(rig):
     replay(rig, "log.jsonl", (EXAMPLES / "segment.jsonl").read_text())
     log = "event,variant,who,revenue\nExperiment Viewed,none,7,\nOrder Completed,,7,3.5\nPage,,7,\n"
     replay(rig, "log.csv", log, "--experiment", "upsell", "--unit-column", "who")
-    arms = observed(rig.settled())[0]
+    arms = observed(rig.settled()).arms
     assert (arms["upsell", "bundle"], arms["upsell", "none"]) == ((1, 1, 59.5), (1, 1, 3.5))
 
 

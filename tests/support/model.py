@@ -1,7 +1,5 @@
 """Native events, for tests to send."""
 
-from collections import Counter
-
 
 def event(kind, unit, at=None, **more):
     """A native event of any type. Fields that are None are left out."""
@@ -23,22 +21,3 @@ def refund(unit, at=None, value=None, experiment=None, **more):
 
 def identify(unit, anonymous_id, at=None, **more):
     return event("identify", unit, at, anonymous_id=anonymous_id, **more)
-
-
-def observed(status):
-    """A status's counts by arm, and its events by outcome."""
-    arms = {
-        (name, arm): (each.impressions, each.conversions, each.reward)
-        for name, experiment in status.experiments.items()
-        for arm, each in experiment.arms.items()
-        if each.impressions or each.conversions
-    }
-    events = status.events
-    outcomes = Counter(
-        impression=events.impression,
-        conversion=events.conversion,
-        late=events.late,
-        unmatched=events.unmatched + events.waiting,
-        repeat=events.duplicate + events.conflict,
-    )
-    return arms, Counter({name: count for name, count in outcomes.items() if count})

@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Event
 
 import msgspec
+import psutil
 import redis
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
@@ -53,9 +54,24 @@ def wait_for(futures):
         future.result()
 
 
+def family(process):
+    parent = psutil.Process(process.child.pid)
+    return [parent, *parent.children()]
+
+
+def used_bytes(process):
+    """With its children. A page that they share counts once."""
+    parent, *children = family(process)
+    return parent.memory_info().rss + sum(child.memory_full_info().uss for child in children)
+
+
 def peak_bytes(process):
-    status = Path(f"/proc/{process.child.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024
+    """As if it and its children had all been at their largest at once."""
+    total = used_bytes(process)
+    for each in family(process):
+        status = Path(f"/proc/{each.pid}/status").read_text()
+        total += int(status.split("VmHWM:")[1].split()[0]) * 1024 - each.memory_info().rss
+    return total
 
 
 def run_command(module, *arguments, **options):

@@ -37,6 +37,13 @@ STEPS = tuple(_ENDS)
 # Put this file beside the configuration, and the next replica to be midway through a snapshot dies.
 DEATH_WARRANT = "die-in-a-snapshot"
 _SLICES = 8
+_REPLICA = os.getpid()
+
+
+def signal_replica(number):
+    """And its join process, if that is the caller."""
+    for process in dict.fromkeys([_REPLICA, os.getpid()]):
+        os.kill(process, number)
 
 
 def _have_rows(calls):
@@ -71,7 +78,7 @@ def stop_after(step, signal_number):
 
     def reached():
         if next(visits) == 3:
-            os.kill(os.getpid(), signal_number)
+            signal_replica(signal_number)
 
     after(step, reached)
     if step == "half-appended":
@@ -89,7 +96,7 @@ def die_on_warrant(warrant):
         warrant.unlink()  # only one replica can
     except FileNotFoundError:
         return
-    os.kill(os.getpid(), signal.SIGKILL)
+    signal_replica(signal.SIGKILL)
 
 
 def hasten_snapshots():

@@ -1,4 +1,4 @@
-"""One replica: ingest on the main thread; refresh, survey and HTTP beside it."""
+"""One replica: ingest on the main thread; refresh, survey and HTTP beside it; the join apart."""
 
 import gc
 import logging
@@ -13,6 +13,7 @@ from threading import Event
 from banditd.commands.startup import open_catalog
 from banditd.errors import Unavailable
 from banditd.events.fields import Fields
+from banditd.ingest.joiner import Joiner
 from banditd.ingest.loop import Ingest
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.survey import Surveyor
@@ -32,6 +33,12 @@ _MAX_BUSY_SHARE = 0.25  # of a core, so that a thousand experiments leave room f
 
 
 def run(config: Config) -> None:
+    with Joiner(config) as joiner:
+        _run(config, joiner)
+    log.info("stopped")
+
+
+def _run(config: Config, joiner: Joiner) -> None:
     stop = Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
@@ -43,7 +50,7 @@ def run(config: Config) -> None:
         listeners.append(listen(http.edge_host or http.host, http.edge_port))
     services = _connect(config)
     catalog, recovered = open_catalog(config, services.store, services.cluster)
-    refresh, ingest = Refresh(services, catalog, recovered), Ingest(services, catalog)
+    refresh, ingest = Refresh(services, catalog, recovered), Ingest(services, catalog, joiner)
     app = App(config, refresh.step(), services.vitals, lambda: services.surveyor.latest.ends)
 
     def refresh_view() -> None:
@@ -63,7 +70,6 @@ def run(config: Config) -> None:
         loop.result()
     with suppress(Unavailable):
         refresh.publisher.resign()
-    log.info("stopped")
 
 
 def _connect(config: Config) -> Services:

@@ -1,12 +1,10 @@
-"""The ingest loop: poll, read, append to the logs, and join those of the shards that we own.
+"""The ingest loop: poll, read, dead-letter, and append to the shards' logs.
 
 Whatever goes wrong has one cure: stop, ask Redis where counting stands, and read on from there.
 """
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Event
 
@@ -19,7 +17,7 @@ from banditd.ingest.clocks import Clocks
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.feed import Feed
 from banditd.ingest.history import History
-from banditd.ingest.ownership import Ownership
+from banditd.ingest.joiner import Joiner
 from banditd.ingest.pacing import Pacer
 from banditd.ingest.resumption import Resumption, announce, plan_resumptions
 from banditd.ingest.shards import Shards
@@ -50,34 +48,45 @@ class _Reading:
 
 
 class Ingest:
-    def __init__(self, services: Services, catalog: Catalog) -> None:
+    def __init__(self, services: Services, catalog: Catalog, joiner: Joiner) -> None:
         self._services = services
         self._vitals = services.vitals
         self._source = Source(services.config.kafka)
         self._source.join_group()
         self._dead_letters = DeadLetters(services)
-        self._ownership = Ownership(services)
+        self._joiner = joiner
         self._shards = Shards(services.store, catalog)
         self._reading: _Reading | None = None
-        self._next_try_s = self._next_join_s = 0.0
+        self._next_try_s = 0.0
 
     def run(self, stop: Event) -> None:
         try:
             while not stop.is_set():
-                with self._cured():
-                    self._read()
-                if time.monotonic() >= self._next_join_s:
-                    self._join()
+                self._step()
             if self._reading and self._source.placed:
                 self._tick(self._reading)
-                self._ownership.step(self._shards, self._source.owned, at_once=True)
                 self._source.commit(self._vitals.offsets, wait=True)
         except (Superseded, Unavailable) as error:
             log.info("the last batch is left for the next reader: %s", error)
         finally:
             self._dead_letters.outbox.flush()
             self._end_reading()
+            self._joiner.stop()  # before its shards go to others
             self._source.close()
+
+    def _step(self) -> None:
+        try:
+            self._read()
+        except Superseded as error:
+            log.info("%s; resuming from them", error)
+            self._source.stop_reading()
+        except (Unavailable, KafkaException) as error:
+            log.warning("counting waits: %s", error)
+            self._vitals.counting = False
+            self._next_try_s = time.monotonic() + _RETRY_S
+            self._source.stop_reading()
+        partitions = self._services.surveyor.latest.partitions
+        self._joiner.own(self._services.store.shards, partitions, self._source.owned)
 
     def _read(self) -> None:
         if not self._source.placed and time.monotonic() >= self._next_try_s:
@@ -85,7 +94,7 @@ class Ingest:
             self._reading = self._resume()
         reading = self._reading if self._source.placed else None
         in_history = reading is not None and reading.history.pending
-        messages = self._source.poll(wait=not (in_history or self._ownership.busy))
+        messages = self._source.poll(wait=not in_history)
         if not (reading and self._source.placed):
             return
         if messages:
@@ -98,27 +107,6 @@ class Ingest:
             reading.history.step()
         if time.monotonic() >= reading.next_tick_s:
             self._tick(reading)
-
-    def _join(self) -> None:
-        """Apart from reading, which may be waiting for just this."""
-        self._next_join_s = time.monotonic() + _RETRY_S
-        with self._cured():
-            self._ownership.step(self._shards, self._source.owned)
-            self._next_join_s = 0
-
-    @contextmanager
-    def _cured(self) -> Iterator[None]:
-        try:
-            yield
-        except Superseded as error:
-            log.info("%s; resuming from them", error)
-            self._source.stop_reading()
-            self._next_join_s = 0
-        except (Unavailable, KafkaException) as error:
-            log.warning("counting waits: %s", error)
-            self._vitals.counting = False
-            self._next_try_s = time.monotonic() + _RETRY_S
-            self._source.stop_reading()
 
     def _tick(self, reading: _Reading) -> None:
         reading.next_tick_s = time.monotonic() + _TICK_S

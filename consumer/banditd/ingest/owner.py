@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Owner:
-    """Each method does a little and returns, so that the replica goes on polling Kafka."""
+    """Each method does a little and returns, so that shards and snapshots take turns."""
 
     def __init__(self, store: Store, shard: int, shards: Shards) -> None:
         self._store, self._shard = store, shard
