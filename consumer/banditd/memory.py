@@ -6,7 +6,7 @@ from pathlib import Path
 from banditd.counting.counts import DAY_MS
 from banditd_schemas.config import Config
 
-_BASE_BYTES = 170_000_000  # all but the remembered rows, with room for the batch in hand
+_BASE_BYTES = 190_000_000  # all but the remembered rows, with room for the batch in hand
 OVERHEAD = 1.3  # merges and sweeps hold some rows twice
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

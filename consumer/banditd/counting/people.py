@@ -20,7 +20,7 @@ from banditd_schemas.limits import MAX_IDS
 
 K = TypeVar("K", bound=Keyed)
 
-_LARGEST_MERGE = 600_000  # rows; a merge needs twice their memory for a moment
+_LARGEST_MERGE = 400_000  # rows; a merge needs twice their memory for a moment
 _BITS_PER_ROW = 12  # at the least, so that at most 8% of new ids are looked for in vain
 
 

@@ -4,6 +4,7 @@ A shard goes with a partition, so Kafka's group decides who owns it. The replica
 shards are its own: all else reaches this process through Redis.
 """
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -41,6 +42,7 @@ class Joiner:
         self._process = forking.Process(target=self._run, args=(config, os.getpid()), name="join")
 
     def __enter__(self) -> Self:
+        gc.freeze()  # or a collection in either process would copy the pages that they share
         self._process.start()
         return self
 
