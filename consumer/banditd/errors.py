@@ -9,6 +9,10 @@ class Unavailable(Exception):
     """A service is not answering: a running daemon waits and retries, a command exits."""
 
 
+class MissingTopic(Unavailable):
+    """The broker itself says that the topic does not exist."""
+
+
 class Superseded(Exception):
     """Redis holds something else than we went by: ask it where counting stands, and go on."""
 

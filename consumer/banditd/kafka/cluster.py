@@ -12,7 +12,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
-from banditd.errors import Unavailable
+from banditd.errors import MissingTopic, Unavailable
 from banditd.kafka.clients import create, describe
 from banditd_schemas.config import Config
 
@@ -45,7 +45,7 @@ class Cluster:
         for name in topics:
             topic = self._metadata(name).topics[name]
             if topic.error and topic.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise Unavailable(f"the topic {name!r} does not exist at {self._brokers}")
+                raise MissingTopic(f"the topic {name!r} does not exist at {self._brokers}")
             if topic.error:
                 raise Unavailable(f"cannot read the topic {name!r}: {topic.error.str()}")
             found += [partition_name(name, number) for number in sorted(topic.partitions)]
