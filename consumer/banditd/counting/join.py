@@ -8,7 +8,7 @@ import numpy as np
 from banditd.counting.counts import Counts, Tally
 from banditd.counting.identity import first_links
 from banditd.counting.people import People
-from banditd.counting.rows import Impressions, Keyed, Rows
+from banditd.counting.rows import Impressions, Keyed, Links, Rows
 from banditd.counting.rules import Rules
 from banditd.counting.shortcuts import plain_repeats, strangers
 from banditd.counting.table import combined, distinct, find, firsts
@@ -17,21 +17,19 @@ from banditd.counting.tally import first_impressions, tally
 # A batch from a backlog spans hours. Its trials share rows that are at most this share of their
 # age wide, on a power-of-two grid, so a row always lies within one of the model's periods.
 _WIDTH_PER_AGE = 1 / 64
+MOST_LINKED_IDS = 10_000  # weaker ids for one stronger id
 
 
 def prepare(people: People, new: Rows, rules: Rules, arrived_ms: int) -> Rows:
     """The batch as it will be remembered."""
     new = rules.relevant(new).each(Keyed.by_id)
-    links = first_links(new.links)
-    known = people.links_of(links.id)
-    positions, found = find(known.id, links.id)
-    found[found] = known.time_ms[positions[found]] < links.time_ms[found]
+    links, backlinks = _links(people, new.links)
     # An old log that is being sent would be forgotten as it came, between one event and the next.
     past_ms = arrived_ms - rules.shortest_silence_ms
     tables = new.impressions, new.conversions
     held = distinct(np.concatenate([table.id[table.time_ms < past_ms] for table in tables]))
     holds = Keyed.of(len(held), id=held, time_ms=arrived_ms)
-    return replace(new, backlinks=links[~found].reversed().by_id(), holds=holds)
+    return replace(new, links=links, backlinks=backlinks, holds=holds)
 
 
 def difference(people: People, new: Rows, rules: Rules, now_ms: int) -> Tally:
@@ -51,6 +49,21 @@ def difference(people: People, new: Rows, rules: Rules, now_ms: int) -> Tally:
     change = tally(Rows.joined([old, rest]), rules) + -tally(old, rules)
     change += Tally(_started(started, rules), outcomes)
     return replace(change, counts=_coarsened(change.counts, rules, now_ms))
+
+
+def _links(people: People, links: Links) -> tuple[Links, Links]:
+    """Those to remember; and reversed, those that are now the first of their weaker id."""
+    first = first_links(links)
+    known = people.links_of(first.id)
+    positions, beaten = find(known.id, first.id)
+    beaten[beaten] = known.time_ms[positions[beaten]] < first.time_ms[beaten]
+    first = first[~beaten]
+    # An id such as "guest" would otherwise gather everyone, and each batch would tally them all.
+    owners = np.concatenate([people.backlinks_of(distinct(first.other)).id, first.other])
+    owners, sizes = np.unique(owners, return_counts=True)
+    refused = find(owners[sizes > MOST_LINKED_IDS], first.other)[1]
+    links = links[~find(first.id[refused], links.id)[1]]
+    return links, first[~refused].reversed().by_id()
 
 
 def _started(first: Impressions, rules: Rules) -> Counts:

@@ -56,11 +56,14 @@ class People:
     def links_of(self, ids: Hashes) -> Links:
         return first_links(self._look_up(lambda run: run.links, ids))
 
+    def backlinks_of(self, ids: Hashes) -> Links:
+        return self._look_up(lambda run: run.backlinks, ids)
+
     def related(self, ids: Hashes) -> Rows:
         """The rows of these ids, and of all that are linked to them."""
         ids = self._seen.among(ids)
         ids = _reach(ids, lambda some: self.links_of(some).other)
-        ids = _reach(ids, lambda some: self._look_up(lambda run: run.backlinks, some).other)
+        ids = _reach(ids, lambda some: self.backlinks_of(some).other)
         return Rows(*(self._look_up(attrgetter(kind.name), ids) for kind in fields(Rows)))
 
     def begin_sweep(self) -> None:
