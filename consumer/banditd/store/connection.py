@@ -1,9 +1,9 @@
 """Reaches Redis, be it one server, Sentinel or Cluster, and names banditd's keys in it."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -15,7 +15,10 @@ from xxhash import xxh3_64_intdigest
 
 from banditd.errors import Unavailable, UserError
 from banditd.experiments.entry import Entry
-from banditd_schemas.config import Config, Redis
+from banditd.store.url import address_of, checked_url
+from banditd_schemas.config import Config
+
+log = logging.getLogger(__name__)
 
 Command = tuple[Any, ...]
 
@@ -37,15 +40,17 @@ def script(source: bytes, keys: Sequence[str], *arguments: Any) -> Command:
 class Store:
     def __init__(self, config: Config) -> None:
         self.namespace = config.namespace
-        self.address = _address(config.redis)
+        url = checked_url(config.redis.url, "redis.url")
+        sentinels = [checked_url(each, "redis.sentinels") for each in config.redis.sentinels]
+        self.address = address_of(url)
         with self._translated():
-            self._client: Any = _connect(config.redis)
+            self._client: Any = _connect(url, sentinels)
             info = self._client.info()
-            clustered = bool(info.get("cluster_enabled"))
+            clustered = bool(info.get("cluster_enabled")) or info.get("redis_mode") == "cluster"
             if clustered:
-                self._client = redis.RedisCluster.from_url(config.redis.url, **_OPTIONS)
+                self._client = redis.RedisCluster.from_url(url, **_OPTIONS)
         self.shards = range(config.redis.shards or (_CLUSTER_SHARDS if clustered else 1))
-        if int(str(info["redis_version"]).split(".")[0]) < 7:
+        if int(str(info.get("redis_version", 7)).split(".")[0]) < 7:
             raise UserError(f"Redis at {self.address} is too old: banditd needs 7.0 or later")
 
     def run(self, commands: Sequence[Command]) -> list[Any]:
@@ -66,17 +71,26 @@ class Store:
         return self.run([command])[0]
 
     def memory(self) -> list[dict[str, Any]]:
-        """INFO memory of each primary."""
+        """INFO memory of each primary. Sizes that a managed service leaves out are 0."""
         with self._translated():
             if isinstance(self._client, redis.RedisCluster):
                 nodes = self._client.get_primaries()
-                return [self._client.info("memory", target_nodes=node) for node in nodes]
-            return [self._client.info("memory")]
+                infos = [self._client.info("memory", target_nodes=node) for node in nodes]
+            else:
+                infos = [self._client.info("memory")]
+        # A limit says nothing about the room left unless the use is known too.
+        unknown = {"used_memory": 0, "maxmemory": 0}
+        return [unknown | info if "used_memory" in info else info | unknown for info in infos]
 
     def refuse_eviction(self) -> None:
         # Only the publisher's lease has a TTL, so the volatile-* policies can drop no data.
-        for info in self.memory():
-            if (policy := info["maxmemory_policy"]).startswith("allkeys"):
+        for policy in {info.get("maxmemory_policy") for info in self.memory()}:
+            if not policy:
+                log.warning(
+                    "Redis at %s does not report its eviction policy: see that it is noeviction",
+                    self.address,
+                )
+            elif policy.startswith("allkeys"):
                 raise UserError(
                     f"Redis at {self.address} has maxmemory-policy {policy}, which would silently"
                     " drop counts: set it to noeviction"
@@ -104,30 +118,14 @@ class Store:
             raise Unavailable(f"cannot use Redis at {self.address}: {error}") from None
 
 
-def _connect(settings: Redis) -> Any:
-    if not settings.sentinels:
-        return redis.Redis.from_url(settings.url, **_OPTIONS)
+def _connect(url: str, sentinels: list[str]) -> Any:
+    if not sentinels:
+        return redis.Redis.from_url(url, **_OPTIONS)
+    if url.startswith("unix"):
+        raise UserError("redis.url: with redis.sentinels, it must be redis://SERVICE or rediss://")
     finder: Any = Sentinel([])
-    finder.sentinels = [redis.Redis.from_url(url, **_OPTIONS) for url in settings.sentinels]
-    options: dict[str, Any] = dict(parse_url(settings.url))
+    finder.sentinels = [redis.Redis.from_url(each, **_OPTIONS) for each in sentinels]
+    options = _OPTIONS | dict(parse_url(url))
     for located_by_sentinel in ("host", "port", "connection_class"):
         options.pop(located_by_sentinel, None)
-    service = urlsplit(settings.url).netloc.rpartition("@")[2]
-    return finder.master_for(service, ssl=settings.url.startswith("rediss"), **options, **_OPTIONS)
-
-
-def _address(settings: Redis) -> str:
-    """Where Redis is, without the password."""
-    try:
-        for url in (settings.url, *settings.sentinels):
-            parts = urlsplit(url)
-            # An unescaped / ? or # ends the host early, and part of the password becomes the host.
-            if "@" in parts.fragment + parts.query or (parts.hostname and "@" in parts.path):
-                raise ValueError
-            parse_url(url)
-    except ValueError:
-        raise UserError(
-            "redis.url or redis.sentinels: not a valid URL; in a password, percent-encode / ? # @"
-        ) from None
-    parts = urlsplit(settings.url)
-    return parts.netloc.rpartition("@")[2] or parts.path
+    return finder.master_for(address_of(url), ssl=url.startswith("rediss"), **options)
