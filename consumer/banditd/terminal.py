@@ -71,7 +71,9 @@ class _Calm(logging.Filter):
         if time.monotonic() - self._since_s > _REPEAT_AFTER_S:
             self._since_s, self._said = time.monotonic(), set()
         record.msg, record.args = plain(record.getMessage()), None
-        if record.msg in self._said and record.levelno > logging.INFO:
+        if record.levelno <= logging.INFO:
+            return True
+        if record.msg in self._said:
             return False
         self._said.add(record.msg)
         return True

@@ -1,9 +1,11 @@
 """The configuration file. A field's description is also its error message."""
 
 import re
+from copy import copy
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from banditd_schemas.experiment import Experiment, check_names, folded
 from banditd_schemas.limits import MAX_EXPERIMENTS, MAX_IDS, MAX_SHARDS
@@ -39,16 +41,30 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     pass
 
 
-class Kafka(Section, frozen=True):
+class Kafka(Section, frozen=True, dict=True):
     brokers: Annotated[Text, Meta(description='"host:port", or several with commas between')]
     topics: Annotated[
         Topic | Annotated[tuple[Topic, ...], Meta(min_length=1)],
         Meta(description="a topic name, or a list of them"),
     ]
-    group: Text = "banditd"
+    group: Text | None = None  # default: follows the namespace
     client: Annotated[
         dict[str, str | int | float | bool], Meta(description="a table of librdkafka settings")
     ] = {}
+    msk_iam_region: (
+        Annotated[
+            str,
+            Meta(
+                pattern=r"^[a-z]+(-[a-z0-9]+)+(?!\n)$", description='a region such as "eu-west-1"'
+            ),
+        ]
+        | None
+    ) = None
+
+    @property
+    def namespace(self) -> str:
+        """Of the configuration that this section is in."""
+        return str(vars(self).get("namespace", "banditd"))
 
     @property
     def topic_list(self) -> list[str]:
@@ -139,6 +155,8 @@ class Config(Section, frozen=True):
         return f"{self.namespace}.dead-letters"
 
     def __post_init__(self) -> None:
+        force_setattr(self, "kafka", copy(self.kafka))
+        vars(self.kafka)["namespace"] = self.namespace
         try:
             check_names(list(self.experiments))
         except ValueError as error:

@@ -112,12 +112,17 @@ def test_kafka_with_scram_over_tls_and_the_least_rights(own, tmp_path, redis_url
     }
     assert "Authentication failed" in refusal(rig)
     client["sasl.password"] = PASSWORD
-    assert "authorization failed" in refusal(rig)
+    client["debug"] = "all"
+    said = refusal(rig)
+    assert "authorization failed" in said.splitlines()[-1]
+    assert "DEBUG SASL" in said
+    del client["debug"]
 
+    del rig.settings["kafka"]["group"]  # the rights name the default group of 0.1.0 alone
     bindings = [
         AclBinding(
             ResourceType[kind.upper()],
-            name,
+            "banditd" if kind == "group" else name,
             ResourcePatternType.LITERAL,
             "User:banditd",
             "*",
@@ -128,3 +133,5 @@ def test_kafka_with_scram_over_tls_and_the_least_rights(own, tmp_path, redis_url
     ]
     wait_for(rig.admin.create_acls(bindings))
     assert_works_and_tells_no_secret(rig)
+    assert "so 'banditd' is used" in rig.logs()
+    assert "cannot check that the topic" in rig.logs()

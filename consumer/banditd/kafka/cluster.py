@@ -1,6 +1,5 @@
 """Questions about topics: their partitions, their identity, and where their logs start and end."""
 
-import logging
 from typing import Any
 
 from confluent_kafka import (
@@ -10,16 +9,14 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from banditd.errors import MissingTopic, Unavailable
+from banditd.kafka import outputs
 from banditd.kafka.clients import create, describe
 from banditd_schemas.config import Config
 
-log = logging.getLogger(__name__)
-
 _TIMEOUT_S = 5
-_COMPACTED = {"cleanup.policy": "compact", "segment.ms": "600000"}
 
 
 def partition_name(topic: str | None, number: int | None) -> str:
@@ -91,16 +88,17 @@ class Cluster:
         self._has_controller = metadata.controller_id in metadata.brokers
 
     def create_outputs(self) -> None:
-        wanted = {self._config.allocations_topic: _COMPACTED, self._config.dead_letters_topic: {}}
-        for name, settings in wanted.items():
-            if not self._metadata(name).topics[name].error:
-                continue
-            try:
-                topic = NewTopic(name, 1, config=settings)
-                self._admin.create_topics([topic], request_timeout=_TIMEOUT_S)[name].result()
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    log.warning("cannot create the topic %r: %s", name, error.args[0].str())
+        allocations, dead_letters = self._config.allocations_topic, self._config.dead_letters_topic
+        metadata = self._metadata(allocations)
+        broker = next(iter(metadata.brokers))
+        is_as_wanted = metadata.topics[allocations].error and outputs.create_topic(
+            self._admin, allocations, outputs.ALLOCATIONS_SETTINGS, broker
+        )
+        if self._metadata(dead_letters).topics[dead_letters].error:
+            outputs.create_topic(self._admin, dead_letters, [{}], broker)
+        if self._has_controller and not is_as_wanted:
+            outputs.ensure_compacted(self._admin, allocations)
+        outputs.warn_if_unreplicated(allocations, self._metadata(allocations))
 
     @property
     def _brokers(self) -> str:
@@ -108,9 +106,12 @@ class Cluster:
 
     def _metadata(self, topic: str) -> Any:
         try:
-            return self._admin.list_topics(topic, timeout=_TIMEOUT_S)
+            metadata = self._admin.list_topics(topic, timeout=_TIMEOUT_S)
         except KafkaException as error:
             raise self._unavailable(error) from None
+        self._admin.poll(0)  # delivers the debug log, and errors that are now past
+        self._last_error = None
+        return metadata
 
     def _offsets(self, partitions: list[str], spec: Any) -> dict[str, Any]:
         if not partitions:

@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, KafkaError, Message
 from banditd.errors import Unavailable
 from banditd.kafka.clients import create, describe
 from banditd.kafka.cluster import Cluster, locate, partition_name
+from banditd.kafka.group import preferred_group
 from banditd.kafka.source import READING, Position
 
 _PATIENCE_S = 15
@@ -45,7 +46,7 @@ def _read(cluster: Cluster, unread: dict[str, Position]) -> Iterator[tuple[str, 
         return
     kafka = cluster.kafka
     required = READING | {
-        "group.id": kafka.group,
+        "group.id": preferred_group(kafka),
         "enable.partition.eof": True,
         "auto.offset.reset": "earliest",
     }
@@ -56,6 +57,8 @@ def _read(cluster: Cluster, unread: dict[str, Position]) -> Iterator[tuple[str, 
             if message is None:
                 raise Unavailable(f"Kafka stopped answering while {next(iter(unread))} was read")
             partition, error = partition_name(message.topic(), message.partition()), message.error()
+            if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                continue  # librdkafka wants a group's name, but reads without the group
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise Unavailable(f"cannot read {partition}: {describe(error, kafka)}")
             if partition in unread:

@@ -5,11 +5,12 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, KafkaException, Message
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from banditd.errors import UserError
 from banditd.kafka.clients import create, describe
 from banditd.kafka.cluster import locate, partition_name
+from banditd.kafka.group import Group, preferred_group
 from banditd_schemas.config import Kafka
 
 log = logging.getLogger(__name__)
@@ -75,10 +76,11 @@ class Source:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
         classic = kafka.client.get("group.protocol", "classic") == "classic"
-        defaults = _DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
-        self._consumer = create(Consumer, kafka, defaults, READING | {"group.id": kafka.group})
+        self._defaults = _DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
+        self._consumer = self._new_consumer(preferred_group(kafka))
+        self._group: Group | None = None
         self._eager = classic and "cooperative" not in str(
-            (defaults | kafka.client)["partition.assignment.strategy"]
+            (self._defaults | kafka.client)["partition.assignment.strategy"]
         )
         self._limit = _FEWEST_RECORDS
         self._reading: list[str] = []
@@ -87,6 +89,10 @@ class Source:
         self.placed = False  # False from any surprise until the next `place`
 
     def join_group(self) -> None:
+        self._group = Group(self._kafka)
+        if self._group.name != preferred_group(self._kafka):
+            self._consumer.close()
+            self._consumer = self._new_consumer(self._group.name)
         self._consumer.subscribe(
             self._kafka.topic_list, on_assign=self._on_assign, on_revoke=self._on_revoke
         )
@@ -98,11 +104,17 @@ class Source:
         self._read_from(starts)
 
     def poll(self, *, wait: bool = True) -> list[Message]:
+        if self._group:
+            self._group.watch()
         messages: list[Any] = self._consumer.consume(self._limit, _POLL_S if wait else 0)
         if sample := messages[::_FEWEST_RECORDS]:
             fitting = _BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)
             self._limit = max(_FEWEST_RECORDS, min(fitting, _MOST_RECORDS))
-        for error in filter(None, map(Message.error, messages)):
+        for error in list(filter(None, map(Message.error, messages))):
+            if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._group:
+                # librdkafka wants a group's name, but reads without the group.
+                messages = [message for message in messages if not message.error()]
+                continue
             if error.fatal():
                 raise UserError(f"Kafka refused this consumer: {describe(error, self._kafka)}")
             log.warning("Kafka: %s", describe(error, self._kafka))
@@ -145,14 +157,19 @@ class Source:
         }
 
     def commit(self, offsets: dict[str, int], *, wait: bool = False) -> None:
-        """For lag tools only: nothing ever resumes from these."""
-        places = [locate(p, offset) for p, offset in offsets.items() if p in self.owned]
+        """For lag tools, and to show whose group this is: nothing ever resumes from these."""
+        signature = self._group.signature() if self._group else ""
+        owned = [locate(p, offset) for p, offset in offsets.items() if p in self.owned]
+        places = [TopicPartition(p.topic, p.partition, p.offset, signature) for p in owned]
         if places:
             with suppress(KafkaException):
                 self._consumer.commit(offsets=places, asynchronous=not wait)  # type: ignore[call-overload]
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _new_consumer(self, group: str) -> Consumer:
+        return create(Consumer, self._kafka, self._defaults, READING | {"group.id": group})
 
     def _on_assign(self, _: Consumer, places: list[Any]) -> None:
         # Redis may be down, and an error here would assign them at the wrong offsets.

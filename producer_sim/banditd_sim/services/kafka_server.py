@@ -42,18 +42,28 @@ class KafkaServer(Process):
         folder: Path,
         settings: dict[str, object] | None = None,
         formatting: Sequence[str] = (),
+        *,
+        joining: "KafkaServer | None" = None,
     ) -> None:
+        """With `joining`, it is one more broker of that node's cluster, and needs a `node.id`."""
         port, controller = free_port(), f"127.0.0.1:{free_port()}"
         self.brokers = f"127.0.0.1:{port}"
         settings = {**QUICK_SINGLE_NODE, **(settings or {})}
-        listeners = f"PLAINTEXT://{self.brokers},CONTROLLER://{controller}"
+        self._voters: str = joining._voters if joining else f"1@{controller}"
+        listeners = f"PLAINTEXT://{self.brokers}"
+        if joining:
+            settings["process.roles"] = "broker"
+        else:
+            listeners += f",CONTROLLER://{controller}"
         settings["listeners"] = ",".join(
             filter(None, [listeners, str(settings.get("listeners", ""))])
         )
-        settings |= {"controller.quorum.voters": f"1@{controller}", "log.dirs": folder / "kafka"}
+        settings |= {"controller.quorum.voters": self._voters, "log.dirs": folder / "kafka"}
         file = folder / "kafka.properties"
         file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        jvm = [java(), "-Xmx1g", "-XX:+UseSerialGC", "-cp", f"{_kafka_jars()}/*"]
+        # Classes in the folder can be the broker's plugins.
+        classes = f"{kafka_jars()}/*{os.pathsep}{folder}"
+        jvm = [java(), "-Xmx1g", "-XX:+UseSerialGC", "-cp", classes]
         format_storage = ["kafka.tools.StorageTool", "format", "-t", "YmFuZGl0ZC1sb2NhbC0wMQ"]
         _run([*jvm, "-XX:TieredStopAtLevel=1", *format_storage, "-c", file, *formatting])
         command = [*jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "kafka.Kafka", file]
@@ -83,7 +93,7 @@ def maven(pom: Path, *arguments: str) -> None:
     _run([find_program("mvn", "maven"), "-B", "-q", "-f", pom, *arguments], os.environ | home)
 
 
-def _kafka_jars() -> Path:
+def kafka_jars() -> Path:
     def fetch(folder: Path) -> None:
         folder.mkdir()
         pom = Path(shutil.copy(Path(__file__).with_name("kafka-pom.xml"), folder))
