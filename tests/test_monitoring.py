@@ -10,11 +10,12 @@ from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from tests.support.prometheus import Prometheus, promtool
-from tests.support.rig import eventually, traffic
+from tests.support.rig import Rig, eventually, traffic
 
 ROOT = Path(__file__).parents[1]
 RULES = ROOT / "deploy/prometheus"
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
+METRIC = re.compile(r"banditd_(?!namespace)\w+")
 
 
 def alerts():
@@ -49,10 +50,37 @@ def test_grafana_s_sdk_knows_every_field_of_the_dashboard():
     assert set(leaves(DASHBOARD)) - set(leaves(kept)) == set()
 
 
-def test_every_query_answers_from_a_real_prometheus_over_two_replicas(rig):
+def test_health_panels_turn_red_and_expected_loss_sets_its_own_scale():
+    panels = {panel["title"]: panel for panel in DASHBOARD["panels"]}
+
+    def colour(title, value):
+        field = panels[title]["fieldConfig"]["defaults"]
+        assert field["color"]["mode"] == "thresholds"
+        return [s["color"] for s in field["thresholds"]["steps"] if (s["value"] or 0) <= value][-1]
+
+    for title, good, bad in (
+        ("Replicas up", 1, 0),
+        ("Staleness", 2, 61),
+        ("Halted partitions", 0, 1),
+        ("Days until memory is full", 365, 0),
+    ):
+        assert (colour(title, good), colour(title, bad)) == ("green", "red")
+    # Grafana gives a gauge of percentages a maximum of 1 if it has no pluginVersion.
+    loss = panels["Expected loss, if chosen for good"]
+    assert loss["pluginVersion"]
+    assert "max" not in loss["fieldConfig"]["defaults"]
+
+
+def test_every_query_answers_for_one_deployment_in_a_prometheus_that_has_two(
+    own, rig, brokers, redis_url
+):
     rig.start(2)
+    neighbour = own(Rig(rig.folder, brokers, redis_url))
+    neighbour.settings["experiments"] = {name: {"arms": ["X", "Y"]} for name in ("checkout", "ad")}
+    neighbour.start()
     variables = {"$job": "banditd", "$experiment": "checkout", "$__rate_interval": "1m"}
-    with Prometheus(rig.folder, rig.replicas) as prometheus:
+    variables |= {"$namespace": "", "$banditd_namespace": rig.namespace}
+    with Prometheus(rig.folder, rig.replicas + neighbour.replicas) as prometheus:
 
         def ask(expression):
             for name, value in variables.items():
@@ -62,7 +90,7 @@ def test_every_query_answers_from_a_real_prometheus_over_two_replicas(rig):
         def scraped_under_traffic():
             rig.send_tallied(traffic(50))
             rig.send([b"junk"])
-            return ask("min(count_over_time(banditd_staleness_seconds[1m])) > 3")
+            return ask("count(count_over_time(banditd_staleness_seconds[1m]) > 3)") == [3]
 
         eventually(scraped_under_traffic)
         regret = rig.settled().experiments["checkout"].regret
@@ -79,7 +107,9 @@ def test_every_query_answers_from_a_real_prometheus_over_two_replicas(rig):
         eventually(agrees)
         assert answers["Replicas up", "A"] == [2]
         assert math.isclose(sum(answers["Published weights", "A"]), 1, abs_tol=0.05)
-        for variable in DASHBOARD["templating"]["list"][1:]:
+        *deployment, experiment = DASHBOARD["templating"]["list"][1:]
+        assert len(ask(experiment["query"].removeprefix("query_result"))) == 1
+        for variable in deployment:
             assert ask(re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1])
-        for metric in {m for rule in alerts() for m in re.findall(r"banditd_\w+", rule["expr"])}:
+        for metric in {m for rule in alerts() for m in METRIC.findall(rule["expr"])}:
             assert ask(metric), metric

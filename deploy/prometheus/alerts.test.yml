@@ -18,9 +18,11 @@ tests:
   - name: one of two replicas goes
     interval: 1m
     input_series:
-      - series: banditd_staleness_seconds{job="b",instance="1"}
+      - series: banditd_info{job="b",instance="1",banditd_namespace="shop"}
         values: 1 1 stale
       - series: banditd_staleness_seconds{job="b",instance="2"}
+        values: 1x10
+      - series: banditd_info{job="b",instance="2",banditd_namespace="shop"}
         values: 1x10
     alert_rule_test:
       - alertname: BanditdDown
@@ -30,19 +32,23 @@ tests:
   - name: reading has stopped
     interval: 1m
     input_series:
+      - &info
+        series: banditd_info{job="b",banditd_namespace="shop"}
+        values: 1x120
       - series: banditd_staleness_seconds{job="b"}
         values: 0+60x10
     alert_rule_test:
       - alertname: BanditdStaleWeights
         eval_time: 6m
         exp_alerts:
-          - exp_labels: { job: b, severity: critical }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: critical }
             exp_annotations:
               summary: Weights do not reflect the last minute of events.
 
   - name: a restart is caught up with
     interval: 1m
     input_series:
+      - *info
       - series: banditd_staleness_seconds{job="b"}
         values: 1 1 1 1 50 110 1 1
     alert_rule_test:
@@ -53,19 +59,21 @@ tests:
   - name: lag grows
     interval: 1m
     input_series:
+      - *info
       - series: banditd_consumer_lag{job="b",topic="t",partition="0"}
         values: 0+20000x30
     alert_rule_test:
       - alertname: BanditdLagGrowing
         eval_time: 20m
         exp_alerts:
-          - exp_labels: { job: b, severity: warning }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: warning }
             exp_annotations:
               summary: Events arrive faster than they are counted.
 
   - name: a large backlog shrinks
     interval: 1m
     input_series:
+      - *info
       - series: banditd_consumer_lag{job="b",topic="t",partition="0"}
         values: 9000000-100000x30
     alert_rule_test:
@@ -76,6 +84,7 @@ tests:
   - name: a tenth is rejected
     interval: 1m
     input_series:
+      - *info
       - series: banditd_events{job="b",outcome="impression"}
         values: 0+900x30
       - series: banditd_events{job="b",outcome="rejected"}
@@ -84,13 +93,14 @@ tests:
       - alertname: BanditdRejectedEvents
         eval_time: 20m
         exp_alerts:
-          - exp_labels: { job: b, severity: warning }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: warning }
             exp_annotations:
               summary: Over 1% of events are being rejected.
 
   - name: a stray record is rejected
     interval: 1m
     input_series:
+      - *info
       - series: banditd_events{job="b",outcome="impression"}
         values: 0+900x30
       - series: banditd_events{job="b",outcome="rejected"}
@@ -103,6 +113,7 @@ tests:
   - name: ids do not match
     interval: 1m
     input_series:
+      - *info
       - series: banditd_events{job="b",outcome="conversion"}
         values: 0x90
       - series: banditd_events{job="b",outcome="waiting"}
@@ -111,13 +122,14 @@ tests:
       - alertname: BanditdUnmatchedConversions
         eval_time: 80m
         exp_alerts:
-          - exp_labels: { job: b, severity: warning }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: warning }
             exp_annotations:
               summary: Over 95% of conversions find no impression.
 
   - name: most buyers are in no experiment
     interval: 1m
     input_series:
+      - *info
       - series: banditd_events{job="b",outcome="conversion"}
         values: 0+10x90
       - series: banditd_events{job="b",outcome="waiting"}
@@ -130,6 +142,7 @@ tests:
   - name: Redis is nearly full
     interval: 1m
     input_series:
+      - *info
       - series: banditd_redis_used_bytes{job="b"}
         values: 90x10
       - series: banditd_redis_max_bytes{job="b"}
@@ -138,13 +151,14 @@ tests:
       - alertname: BanditdRedisMemory
         eval_time: 8m
         exp_alerts:
-          - exp_labels: { job: b, severity: warning }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: warning }
             exp_annotations:
               summary: Redis is over 85% full. At 100%, counting waits.
 
   - name: Redis has no limit
     interval: 1m
     input_series:
+      - *info
       - series: banditd_redis_used_bytes{job="b"}
         values: 90x10
       - series: banditd_redis_max_bytes{job="b"}
@@ -157,6 +171,7 @@ tests:
   - name: a replica will be full in ten days, and Redis in forty
     interval: 1m
     input_series:
+      - *info
       - series: banditd_memory_days_left{job="b",of="replica"}
         values: 10x20
       - series: banditd_memory_days_left{job="b",of="redis"}
@@ -165,13 +180,14 @@ tests:
       - alertname: BanditdMemoryRunningOut
         eval_time: 18m
         exp_alerts:
-          - exp_labels: { job: b, severity: warning, of: replica }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: warning, of: replica }
             exp_annotations:
               summary: Remembered people will fill replica memory within 14 days.
 
   - name: growth will level off in time
     interval: 1m
     input_series:
+      - *info
       - series: banditd_memory_days_left{job="b",of="replica"}
         values: Inf+0x20
     alert_rule_test:
@@ -182,19 +198,21 @@ tests:
   - name: writes fail
     interval: 1m
     input_series:
+      - *info
       - series: banditd_kafka_write_failures_total{job="b",topic="t"}
         values: 0+2x20
     alert_rule_test:
       - alertname: BanditdKafkaWritesFail
         eval_time: 15m
         exp_alerts:
-          - exp_labels: { job: b, severity: warning, topic: t }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: warning, topic: t }
             exp_annotations:
               summary: Records cannot be written to t.
 
   - name: writes failed long ago
     interval: 1m
     input_series:
+      - *info
       - series: banditd_kafka_write_failures_total{job="b",topic="t"}
         values: 7x20
     alert_rule_test:
@@ -205,6 +223,7 @@ tests:
   - name: an arm has weight and no traffic
     interval: 1m
     input_series:
+      - *info
       - series: banditd_arm_weight{job="b",experiment="e",arm="A"}
         values: 0.99x90
       - series: banditd_arm_impressions{job="b",experiment="e",arm="A"}
@@ -217,13 +236,14 @@ tests:
       - alertname: BanditdTrafficIgnoresWeights
         eval_time: 80m
         exp_alerts:
-          - exp_labels: { job: b, severity: warning, experiment: e, arm: B }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: warning, experiment: e, arm: B }
             exp_annotations:
               summary: Traffic to B of e is far from its weight.
 
   - name: edges keep an even split
     interval: 1m
     input_series:
+      - *info
       - series: banditd_arm_weight{job="b",experiment="e",arm="A"}
         values: 0.9x90
       - series: banditd_arm_impressions{job="b",experiment="e",arm="A"}
@@ -236,13 +256,14 @@ tests:
       - alertname: BanditdTrafficIgnoresWeights
         eval_time: 80m
         exp_alerts:
-          - exp_labels: { job: b, severity: warning, experiment: e, arm: B }
+          - exp_labels: { job: b, banditd_namespace: shop, severity: warning, experiment: e, arm: B }
             exp_annotations:
               summary: Traffic to B of e is far from its weight.
 
   - name: edges follow a swing twenty minutes late
     interval: 1m
     input_series:
+      - *info
       - series: banditd_arm_weight{job="b",experiment="e",arm="A"}
         values: 0.9x39 0.1x80
       - series: banditd_arm_impressions{job="b",experiment="e",arm="A"}
@@ -255,3 +276,57 @@ tests:
       - alertname: BanditdTrafficIgnoresWeights
         eval_time: 75m
         exp_alerts: []
+
+  - name: one deployment goes, and its namesake in another Kubernetes namespace stays
+    interval: 1m
+    input_series:
+      - series: banditd_info{job="b",namespace="live",instance="1",banditd_namespace="shop"}
+        values: 1 1 stale
+      - series: banditd_info{job="b",namespace="test",instance="2",banditd_namespace="shop"}
+        values: 1x10
+      - series: banditd_staleness_seconds{job="b",namespace="test",instance="2"}
+        values: 1x10
+    alert_rule_test:
+      - alertname: BanditdDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { job: b, namespace: live, banditd_namespace: shop, severity: critical }
+            exp_annotations:
+              summary: No replica answers. Edges keep their last weights.
+
+  - name: healthy neighbours in either kind of namespace hide nothing
+    interval: 1m
+    input_series:
+      - series: banditd_info{job="b",namespace="live",instance="1",banditd_namespace="shop"}
+        values: 1x30
+      - series: banditd_staleness_seconds{job="b",namespace="live",instance="1"}
+        values: 0+60x30
+      - series: banditd_events{job="b",namespace="live",instance="1",outcome="impression"}
+        values: 0+900x30
+      - series: banditd_events{job="b",namespace="live",instance="1",outcome="rejected"}
+        values: 0+100x30
+      - series: banditd_info{job="b",namespace="live",instance="2",banditd_namespace="other"}
+        values: 1x30
+      - series: banditd_staleness_seconds{job="b",namespace="live",instance="2"}
+        values: 1x30
+      - series: banditd_events{job="b",namespace="live",instance="2",outcome="impression"}
+        values: 0+900000x30
+      - series: banditd_info{job="b",namespace="test",instance="3",banditd_namespace="shop"}
+        values: 1x30
+      - series: banditd_staleness_seconds{job="b",namespace="test",instance="3"}
+        values: 1x30
+      - series: banditd_events{job="b",namespace="test",instance="3",outcome="impression"}
+        values: 0+900000x30
+    alert_rule_test:
+      - alertname: BanditdStaleWeights
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: b, namespace: live, banditd_namespace: shop, severity: critical }
+            exp_annotations:
+              summary: Weights do not reflect the last minute of events.
+      - alertname: BanditdRejectedEvents
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: b, namespace: live, banditd_namespace: shop, severity: warning }
+            exp_annotations:
+              summary: Over 1% of events are being rejected.

@@ -36,7 +36,9 @@ def promtool():
 
 class Prometheus(Process):
     def __init__(self, folder: Path, replicas):
+        """It scrapes itself in the same job, as it would any other annotated pod."""
         port, targets = free_port(), [replica.url.removeprefix("http://") for replica in replicas]
+        targets.append(f"127.0.0.1:{port}")
         self.url = f"http://127.0.0.1:{port}"
         job = {
             "job_name": "banditd",

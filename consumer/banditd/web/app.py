@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Info
 from xxhash import xxh3_64_hexdigest
 
 from banditd.clock import now_ms
@@ -43,6 +43,9 @@ class App:
         self._vitals = vitals
         self._ends = ends
         self._scraping = asyncio.Lock()
+        # Not `namespace`, which Prometheus sets to the pod's Kubernetes namespace.
+        info = Info("banditd", "The namespace that this replica serves", registry=vitals.registry)
+        info.info({"banditd_namespace": config.namespace})
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         public = scope["server"][1] == self._edge_port
