@@ -2,7 +2,7 @@
 
 from banditd.commands.sample import show_sample
 from banditd.errors import Unavailable, UserError
-from banditd.experiments.catalog import Catalog, applying, unseen
+from banditd.experiments.catalog import Catalog, applying_each, unseen
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.scan import scan
 from banditd.store.catalog import read_catalog
@@ -22,7 +22,9 @@ def check(config: Config, sample: int) -> None:
     except (UserError, Unavailable) as error:
         faults.append(str(error))
     try:
-        catalog = catalog.updated(applying(catalog, unseen(catalog, config.experiments)), 0)
+        changed, refused = applying_each(catalog, unseen(catalog, config.experiments))
+        catalog = catalog.updated(changed, 0)
+        faults += refused.values()
         cluster, topics = Cluster(config), config.kafka.topic_list
         partitions = cluster.partitions(topics)
         print(f"Kafka: reached at {config.kafka.brokers}; partitions to read: {len(partitions)}")

@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from banditd.commands.startup import recover
+from banditd.commands.recovery import recover
 from banditd.errors import UserError
-from banditd.experiments.catalog import Catalog, applying
+from banditd.experiments.catalog import Catalog, applying, refuse_unread
 from banditd.experiments.entry import Entry
+from banditd.experiments.inputs import Inputs
 from banditd.kafka.cluster import Cluster
-from banditd.store import format1
 from banditd.store.allocations import read_allocations
-from banditd.store.catalog import change_catalog, read_catalog
+from banditd.store.catalog import change_catalog, remove_counts
 from banditd.store.connection import Store
-from banditd.store.ledger import ledger_key
-from banditd.store.notices import clear_notices
+from banditd.store.notices import clear_experiment_notices, clear_notices, clear_notices_of
 from banditd.terminal import plain
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
@@ -27,23 +26,32 @@ _PATIENCE_S = 5
 
 def apply(config: Config, *, dry_run: bool) -> None:
     store = Store(config)
-    catalog = read_catalog(store, Catalog())
-    if not catalog.revision:
-        catalog, _ = recover(config, Cluster(config), catalog)
+    catalog, inputs = recover(config, store, dry_run=dry_run), Inputs.of(config)
     changed = applying(catalog, config.experiments)
     catalog.updated(changed, 0)  # a dry run must refuse what a real one would
+    old = catalog.inputs
+    new_inputs = inputs if old and old.digest != inputs.digest else None
+    if old and new_inputs:
+        if old.topics != inputs.topics:
+            Cluster(config).partitions(config.kafka.topic_list)  # or every replica would wait
+        print(*map(plain, _inputs_difference(old, inputs)), sep="\n")
     for entry in changed:
         print(*map(plain, _difference(catalog.entries.get(entry.name), entry)), sep="\n")
     for entry in catalog.live:
         if entry.name not in config.experiments:
             print(f"  {entry.name} is not in the file, and is left as it is")
-    if not changed:
+    if not (changed or new_inputs):
         print("nothing to change")
     elif dry_run:
         print("dry run: nothing was changed")
     else:
-        catalog = change_catalog(store, catalog, lambda now: applying(now, config.experiments))
+        catalog = change_catalog(
+            store, catalog, lambda now: applying(now, config.experiments), lambda _: new_inputs
+        )
         _await_allocations(store, [catalog.entries[entry.name] for entry in changed])
+    if not dry_run:
+        clear_notices(store, ["inputs"])
+        clear_notices_of(store, "refused", but=catalog.entries.keys() - config.experiments.keys())
 
 
 def pause(config: Config, name: str) -> None:
@@ -66,23 +74,25 @@ def conclude(config: Config, name: str, arm: str) -> None:
 
 def delete(config: Config, name: str, confirm: Callable[[], bool]) -> None:
     store = Store(config)
-    catalog = read_catalog(store, Catalog())
+    catalog = recover(config, store)
     catalog.find(name)
     if not confirm():
         raise UserError(f"{name!r} was not deleted: type its name to confirm, or give --yes")
     catalog = change_catalog(store, catalog, lambda now: [replace(now.find(name), deleted=True)])
     entry = catalog.entries[name]
-    keys = [ledger_key(store, entry), ledger_key(store, entry.shown), store.allocation_key(name)]
-    if entry.shown.format_1:
-        keys.append(format1.ledger_key(store, entry.shown))
-    store.run([("UNLINK", key) for key in keys])
-    clear_notices(store, [f"history {name}"])
+    remove_counts(store, [entry, entry.shown])
+    store.one("UNLINK", store.allocation_key(name))
+    clear_experiment_notices(store, name)
     print(f"{name} is deleted")
 
 
 def _change(config: Config, name: str, edit: Callable[[Entry], Entry]) -> None:
+    def edited(catalog: Catalog) -> list[Entry]:
+        refuse_unread(catalog.find(name))
+        return [edit(catalog.find(name))]
+
     store = Store(config)
-    entry = change_catalog(store, Catalog(), lambda now: [edit(now.find(name))]).find(name)
+    entry = change_catalog(store, recover(config, store), edited).find(name)
     print(f"{name} is {entry.state}" + (f" on {entry.winner}" if entry.winner else ""))
     _await_allocations(store, [entry])
 
@@ -103,6 +113,15 @@ def _difference(old: Entry | None, new: Entry) -> Iterator[str]:
     yield from (
         f"    {key}: {before[key]} -> {after[key]}" for key in after if before[key] != after[key]
     )
+
+
+def _inputs_difference(old: Inputs, new: Inputs) -> Iterator[str]:
+    if old.topics != new.topics:
+        yield f"~ kafka.topics: {', '.join(old.topics)} -> {', '.join(new.topics)}"
+    for key in old.mapping | new.mapping:
+        before, after = (each.mapping.get(key, "the default") for each in (old, new))
+        if before != after:
+            yield f"~ events.{key}: {before} -> {after}"
 
 
 def _await_allocations(store: Store, entries: list[Entry]) -> None:

@@ -2,12 +2,13 @@
 
 import time
 
+from banditd.commands.recovery import recover
 from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog, recounting
 from banditd.store.catalog import change_catalog, read_catalog
 from banditd.store.connection import Store
 from banditd.store.ledger import ledger_key
-from banditd.store.notices import clear_notices, read_notice
+from banditd.store.notices import clear_experiment_notices, read_notice
 from banditd.store.progress import read_progress
 from banditd_schemas.config import Config
 
@@ -17,11 +18,11 @@ _PATIENCE_S = 30  # without any progress
 
 def recount(config: Config, name: str, *, wait: bool) -> None:
     store = Store(config)
-    before = read_catalog(store, Catalog()).find(name)
+    before = recover(config, store).find(name)
     if name not in config.experiments:
         raise UserError(f"the file has no experiment {name!r} to take the definition from")
     new = config.experiments[name]
-    clear_notices(store, [f"history {name}"])
+    clear_experiment_notices(store, name)
     catalog = change_catalog(store, Catalog(), lambda now: [recounting(now.find(name), new)])
     if before.number != catalog.find(name).shown.number:  # an unfinished recount is given up
         store.one("UNLINK", ledger_key(store, before))

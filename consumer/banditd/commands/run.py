@@ -16,10 +16,10 @@ from banditd.events.fields import Fields
 from banditd.ingest.joiner import Joiner
 from banditd.ingest.loop import Ingest
 from banditd.kafka.cluster import Cluster
-from banditd.kafka.survey import Surveyor
 from banditd.publish.loop import Refresh
-from banditd.services import Services
+from banditd.services import Lookout, Services
 from banditd.store.connection import Store
+from banditd.store.shared_clock import follow_redis_clock
 from banditd.web.app import App
 from banditd.web.server import listen, serving
 from banditd.web.vitals import Vitals
@@ -48,8 +48,13 @@ def _run(config: Config, joiner: Joiner) -> None:
     listeners = [listen(http.host, http.port)]
     if http.edge_port:
         listeners.append(listen(http.edge_host or http.host, http.edge_port))
-    services = _connect(config)
-    catalog, recovered = open_catalog(config, services.store, services.cluster)
+    store, fields = Store(config), Fields(config)
+    store.refuse_eviction()
+    follow_redis_clock(store)
+    catalog, recovered = open_catalog(config, store, Cluster(config))
+    services = _connect(
+        catalog.inputs.with_topics(config) if catalog.inputs else config, store, fields
+    )
     refresh, ingest = Refresh(services, catalog, recovered), Ingest(services, catalog, joiner)
     app = App(config, refresh.step(), services.vitals, lambda: services.surveyor.latest.ends)
 
@@ -72,14 +77,12 @@ def _run(config: Config, joiner: Joiner) -> None:
         refresh.publisher.resign()
 
 
-def _connect(config: Config) -> Services:
-    store = Store(config)
-    store.refuse_eviction()
+def _connect(config: Config, store: Store, fields: Fields) -> Services:
     cluster = Cluster(config)
     cluster.prepare()
     cluster.create_outputs()
-    surveyor = Surveyor(cluster, config.kafka.topic_list)
-    return Services(config, store, cluster, surveyor, Fields(config), Vitals())
+    surveyor = Lookout(cluster, config.kafka.topic_list)
+    return Services(config, store, cluster, surveyor, fields, Vitals())
 
 
 def _repeat(step: Callable[[], None], stop: Event) -> None:

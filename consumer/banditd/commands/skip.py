@@ -1,5 +1,6 @@
 """`banditd skip-lost`: accepts a loss in Kafka, so that halted partitions are read again."""
 
+from banditd.commands.recovery import recover
 from banditd.errors import Superseded, UserError
 from banditd.experiments.catalog import Catalog, rewound
 from banditd.experiments.entry import Entry
@@ -14,7 +15,10 @@ from banditd_schemas.config import Config
 
 
 def skip_lost(config: Config) -> None:
-    store, cluster = Store(config), Cluster(config)
+    store = Store(config)
+    if inputs := recover(config, store).inputs:
+        config = inputs.with_topics(config)
+    cluster = Cluster(config)
     cluster.prepare()
     partitions = cluster.partitions(config.kafka.topic_list)
     skipped: dict[str, Resumption] = {}

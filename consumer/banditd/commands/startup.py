@@ -1,20 +1,16 @@
-"""Settles which experiments a starting replica runs."""
+"""Settles which experiments a starting replica runs, and which events it reads."""
 
 import logging
-from itertools import count
 
-import msgspec
-from msgspec.structs import replace
-
+from banditd.commands.recovery import is_tended, read_mirror, restore
 from banditd.errors import Unavailable
-from banditd.experiments.catalog import Catalog, applying, unseen
+from banditd.experiments.catalog import Catalog, applying_each, unseen
 from banditd.experiments.entry import Entry
+from banditd.experiments.inputs import Inputs
 from banditd.kafka.cluster import Cluster
-from banditd.kafka.outbox import ENTRY_HEADER
-from banditd.kafka.scan import scan
-from banditd.store.allocations import read_allocations
 from banditd.store.catalog import change_catalog, read_catalog
 from banditd.store.connection import Store
+from banditd.store.notices import clear_notices, clear_notices_of, set_notice
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
 
@@ -24,56 +20,66 @@ log = logging.getLogger(__name__)
 def open_catalog(
     config: Config, store: Store, cluster: Cluster
 ) -> tuple[Catalog, dict[str, Allocation]]:
-    """The catalog with this file applied, and any allocations that Redis has lost."""
-    known = read_catalog(store, Catalog())
-    allocations: dict[str, Allocation] = {}
-    names = [entry.name for entry in known.live]
-    if not known.revision or len(read_allocations(store, names)) < len(names):
-        known, allocations = recover(config, cluster, known)
-    catalog = change_catalog(store, known, lambda c: applying(c, unseen(c, config.experiments)))
+    """The catalog with this file applied, and the allocations on the topic."""
+    inputs, refused = Inputs.of(config), dict[str, str]()
+
+    def new_entries(catalog: Catalog) -> list[Entry]:
+        nonlocal refused
+        changed, refused = applying_each(catalog, unseen(catalog, config.experiments))
+        return changed
+
+    def new_inputs(catalog: Catalog) -> Inputs | None:
+        if catalog.inputs and inputs.digest in catalog.inputs.applied:
+            return None
+        cluster.partitions(config.kafka.topic_list)  # a misspelt topic must not stop the others
+        return inputs
+
+    entries, allocations = _read_mirror(config, store, cluster)
+    catalog = change_catalog(store, restore(store, entries), new_entries, new_inputs)
+    _report_experiments(config, store, catalog, refused)
+    _report_inputs(store, catalog, inputs)
+    return catalog, allocations
+
+
+def _read_mirror(
+    config: Config, store: Store, cluster: Cluster
+) -> tuple[list[Entry], dict[str, Allocation]]:
+    try:
+        return read_mirror(config, cluster)
+    except Unavailable:
+        if read_catalog(store, Catalog()).revision and is_tended(store):
+            return [], {}
+        raise
+
+
+def _report_experiments(
+    config: Config, store: Store, catalog: Catalog, refused: dict[str, str]
+) -> None:
+    outdated = set()
     for name, definition in config.experiments.items():
-        entry = catalog.entries[name]
-        if entry.deleted or entry.definition != definition:
+        entry = catalog.entries.get(name)
+        if name in refused or not entry:
+            outcome = "keeps its stored definition" if entry else "does not run"
+            text = f"{name} {outcome}, as the file's was refused: {refused[name]}."
+            log.warning("%s", text)
+            set_notice(store, f"refused {name}", text)
+        elif entry.deleted or entry.definition != definition:
+            outdated.add(name)
             log.warning(
                 "%r was %s after this file was applied, and stays so; `banditd apply` undoes that",
                 name,
                 "deleted" if entry.deleted else "changed",
             )
-    return catalog, allocations
+    clear_notices_of(store, "refused", but=outdated | refused.keys())
 
 
-def recover(
-    config: Config, cluster: Cluster, known: Catalog
-) -> tuple[Catalog, dict[str, Allocation]]:
-    """What the allocations topic remembers: the catalog, unless one is known, and allocations."""
-    try:
-        cluster.partitions([config.allocations_topic])
-    except Unavailable:
-        return known, {}
-    latest = {m.key(): m for m in scan(cluster, [config.allocations_topic])}
-    entries, allocations = {}, {}
-    for message in latest.values():
-        try:
-            entry = msgspec.json.decode(
-                dict(message.headers() or {}).get(ENTRY_HEADER) or "", type=Entry
-            )
-            if not entry.deleted:
-                allocations[entry.name] = msgspec.json.decode(
-                    message.value() or "", type=Allocation
-                )
-        except msgspec.DecodeError:
-            continue  # not ours
-        entries[entry.name] = entry
-    if known.revision:
-        return known, allocations
-    if entries:
-        log.warning(
-            "Redis is empty, but %d experiments ran before: rebuilding their counts from Kafka."
-            " Their last allocations stand until that is done.",
-            len(entries),
+def _report_inputs(store: Store, catalog: Catalog, inputs: Inputs) -> None:
+    if catalog.inputs and catalog.inputs.digest != inputs.digest:
+        text = (
+            "A replica started with an earlier [events] or kafka.topics, and reads by the newer"
+            " ones. To go back to the earlier ones, run `banditd apply` with its file."
         )
-    revision = max((entry.revision for entry in entries.values()), default=0)
-    # Those that release 0.1.0 wrote have no numbers.
-    numbers = count(Catalog(revision, entries).last_number + 1)
-    entries = {n: e if e.number else replace(e, number=next(numbers)) for n, e in entries.items()}
-    return Catalog(revision, entries, revision), allocations
+        log.warning("%s", text)
+        set_notice(store, "inputs", text)
+    else:
+        clear_notices(store, ["inputs"])

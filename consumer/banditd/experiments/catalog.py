@@ -1,16 +1,16 @@
 """The experiments that every replica counts by, and the changes that may be made to them."""
 
-import msgspec
-import xxhash
+from typing import Any
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from banditd.errors import UserError
 from banditd.experiments.entry import Entry, counting_changes
+from banditd.experiments.inputs import REMEMBERED_DIGESTS, Inputs, digest
 from banditd_schemas.experiment import Experiment, folded
 from banditd_schemas.limits import MAX_ARMS, MAX_EXPERIMENTS
 
-_REMEMBERED_DEFINITIONS = 20
 # A new `remember` holds from this long after it is applied: no event dated then is counted yet.
 _NOTICE_MS = 60_000
 
@@ -19,6 +19,8 @@ class Catalog(Struct, frozen=True):
     revision: int = 0
     entries: dict[str, Entry] = {}
     counting_revision: int = 0  # the last that changed how events are read; it fences ingest
+    inputs: Inputs | None = None  # None until a replica has started
+    unread: dict[str, Any] = {}  # what a newer release stored; see `experiments.stored`
 
     @property
     def live(self) -> list[Entry]:
@@ -44,7 +46,7 @@ class Catalog(Struct, frozen=True):
             raise UserError(f"there is no experiment {name!r}; there are {known[:20]}")
         return entry
 
-    def updated(self, changed: list[Entry], now_ms: int) -> "Catalog":
+    def updated(self, changed: list[Entry], now_ms: int, inputs: Inputs | None = None) -> "Catalog":
         """Revisions are times, so that they go on rising after Redis is emptied."""
         revision, number = max(self.revision + 1, now_ms), self.last_number
         entries, counting_revision = dict(self.entries), self.counting_revision or revision
@@ -59,7 +61,9 @@ class Catalog(Struct, frozen=True):
             if not old or old.read_by != entry.read_by:
                 counting_revision = revision
             entries[entry.name] = replace(entry, revision=revision)
-        catalog = Catalog(revision, entries, counting_revision)
+        if inputs:
+            inputs, counting_revision = inputs.after(self.inputs, revision), revision
+        catalog = Catalog(revision, entries, counting_revision, inputs or self.inputs, self.unread)
         names = [folded(entry.name) for entry in catalog.live]
         if len(names) > MAX_EXPERIMENTS:
             raise UserError(f"there would be more than {MAX_EXPERIMENTS} experiments")
@@ -75,13 +79,30 @@ def applying(catalog: Catalog, definitions: dict[str, Experiment]) -> list[Entry
     return [entry for entry in entries if entry != catalog.entries.get(entry.name)]
 
 
+def applying_each(
+    catalog: Catalog, definitions: dict[str, Experiment]
+) -> tuple[list[Entry], dict[str, str]]:
+    """The entries of those that can be applied, and by name why each of the others cannot."""
+    try:
+        changed = applying(catalog, definitions)
+        catalog.updated(changed, 0)
+    except UserError as error:
+        if len(definitions) == 1:
+            return [], dict.fromkeys(definitions, str(error))
+        items, half = list(definitions.items()), len(definitions) // 2
+        first, refused = applying_each(catalog, dict(items[:half]))
+        second, also_refused = applying_each(catalog.updated(first, 0), dict(items[half:]))
+        return first + second, refused | also_refused
+    return changed, {}
+
+
 def unseen(catalog: Catalog, definitions: dict[str, Experiment]) -> dict[str, Experiment]:
     """The definitions that a starting daemon applies. An old file must not undo later changes."""
     return {
         name: definition
         for name, definition in definitions.items()
         if (entry := catalog.entries.get(name)) is None
-        or not (entry.deleted or _digest(definition) in entry.applied)
+        or not (entry.deleted or digest(definition) in entry.applied)
     }
 
 
@@ -94,6 +115,8 @@ def recounting(old: Entry, new: Experiment) -> Entry:
         remembered=(),
         outgoing=old.shown,
         format_1=None,
+        paused=old.unread.get("paused", old.paused),
+        unread={},
     )
 
 
@@ -103,11 +126,20 @@ def rewound(entry: Entry, offsets: dict[str, int]) -> Entry:
     return replace(entry, since=since, outgoing=entry.outgoing and rewound(entry.outgoing, offsets))
 
 
+def refuse_unread(entry: Entry) -> None:
+    if entry.unread:
+        raise UserError(
+            f"experiments.{entry.name}: a newer release defined it, so change it with that release;"
+            f" or `banditd recount {entry.name}` replaces the definition with this file's"
+        )
+
+
 def _applied(old: Entry | None, name: str, new: Experiment) -> Entry:
     if old is None or old.deleted:
-        return Entry(name, new, new.arms, (_digest(new),))
+        return Entry(name, new, new.arms, (digest(new),))
     if new == old.definition:
         return old
+    refuse_unread(old)
     for key in counting_changes(old.definition, new):
         raise UserError(
             f"experiments.{name}.{key}: cannot change, as the stored counts were made under the"
@@ -127,11 +159,7 @@ def _redefined(old: Entry, new: Experiment) -> Entry:
         old,
         definition=new,
         slots=tuple(spelled.values()),
-        applied=(*old.applied, _digest(new))[-_REMEMBERED_DEFINITIONS:],
+        applied=(*old.applied, digest(new))[-REMEMBERED_DIGESTS:],
         winner=winner,
         exploration=None,
     )
-
-
-def _digest(definition: Experiment) -> str:
-    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(definition, order="sorted"))

@@ -40,6 +40,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     exploration: Exploration | None = None
     outgoing: "Entry | None" = None  # as it was counted before a recount that is under way
     format_1: Format1 | None = None
+    unread: dict[str, Any] = {}  # what a newer release stored; see `experiments.stored`
 
     @property
     def state(self) -> State:

@@ -15,6 +15,7 @@ from banditd.experiments.entry import Entry
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.readers import Readers, first_offset
 from banditd.ingest.shards import Shards
+from banditd.kafka.cluster import locate
 from banditd.kafka.source import Run, Source, runs_of
 from banditd.services import Services
 from banditd.store import log as shard_log
@@ -40,6 +41,7 @@ class History:
     ) -> None:
         self._services, self._shards, self._dead_letters = services, shards, dead_letters
         self._topic_ids = topic_ids
+        self._give_up_removed_topics()
         self._coverage = [
             {partition: stored.get(partition, Coverage()) for partition in topic_ids}
             for stored in read_coverage(services.store)
@@ -92,6 +94,17 @@ class History:
             self._source.close()
             self._source = None
 
+    def _give_up_removed_topics(self) -> None:
+        """Nobody would do their jobs, and weights would hold for ever."""
+        store, topics = self._services.store, self._services.config.kafka.topic_list
+        calls = [
+            shard_log.Append(shard, coverage={partition: (old, replace(old, jobs=()))})
+            for shard, coverage in enumerate(read_coverage(store))
+            for partition, old in coverage.items()
+            if old.jobs and locate(partition).topic not in topics
+        ]
+        shard_log.append(store, self._shards.catalog.counting_revision, calls)
+
     def _jobs(self, entries: list[Entry], partition: str, end: int) -> Iterator[Job]:
         starts = {entry.number: self._start(entry, partition, end) for entry in entries}
         if starts := {number: start for number, start in starts.items() if start < end}:
@@ -115,7 +128,10 @@ class History:
     def _open(self) -> Source:
         """A consumer for one job of each partition. A reused one might report old positions."""
         self._reading, starts = {}, {}
-        kept_from = self._services.cluster.starts(list(self._topic_ids))
+        due = {p for coverage in self._coverage for p in coverage if coverage[p].jobs}
+        # A question about a partition with no leader would hold up the others until it timed out.
+        led = due & self._services.surveyor.latest.ends.keys()
+        kept_from = self._services.cluster.starts(sorted(led))
         for shard, coverage in enumerate(self._coverage):
             for partition in [p for p in coverage if coverage[p].jobs and p not in starts]:
                 job = coverage[partition].jobs[0]

@@ -5,14 +5,17 @@ Whatever goes wrong has one cure: stop, ask Redis where counting stands, and rea
 
 import logging
 import time
-from dataclasses import dataclass, field
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from threading import Event
 
 from confluent_kafka import KafkaException
 
 from banditd.clock import now_ms
 from banditd.errors import Superseded, Unavailable
+from banditd.events.fields import Fields
 from banditd.experiments.catalog import Catalog
+from banditd.experiments.inputs import Inputs
 from banditd.ingest.clocks import Clocks
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.feed import Feed
@@ -26,6 +29,7 @@ from banditd.kafka.source import Position, Source
 from banditd.services import Services
 from banditd.store.catalog import sync_catalog
 from banditd.store.checkpoints import read_appended_clocks, read_checkpoints, register_partitions
+from banditd.store.notices import set_notice
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +49,7 @@ class _Reading:
     pacer: Pacer = field(default_factory=Pacer)
     others_clocks: list[int] = field(default_factory=list)
     next_tick_s: float = 0
+    held_plans: Future[dict[str, Resumption]] | None = None
 
 
 class Ingest:
@@ -52,7 +57,9 @@ class Ingest:
         self._services = services
         self._vitals = services.vitals
         self._source = Source(services.config.kafka)
-        self._source.join_group()
+        self._subscribed: tuple[str, ...] = ()
+        self._inputs: Inputs | None = None
+        self._planner = ThreadPoolExecutor(1)
         self._dead_letters = DeadLetters(services)
         self._joiner = joiner
         self._shards = Shards(services.store, catalog)
@@ -73,6 +80,7 @@ class Ingest:
             self._end_reading()
             self._joiner.stop()  # before its shards go to others
             self._source.close()
+            self._planner.shutdown(cancel_futures=True)
 
     def _step(self) -> None:
         try:
@@ -130,24 +138,71 @@ class Ingest:
             self._source.stop_reading()
 
     def _held_can_go_on(self, reading: _Reading) -> bool:
-        held = self._source.owned - reading.positions.keys()
-        if not held:
+        """Kafka is asked on another thread, so that the other partitions never wait for it."""
+        if (asked := reading.held_plans) and not asked.done():
             return False
-        checkpoints = read_checkpoints(self._services.store)
-        plans = plan_resumptions(self._services.cluster, sorted(held), checkpoints)
+        held = self._led() - reading.positions.keys()
+        reading.held_plans = self._planner.submit(self._plan_held, held) if held else None
+        plans = asked.result() if asked else {}
         return any(plan != reading.plans.get(partition) for partition, plan in plans.items())
 
-    def _resume(self) -> _Reading:
-        services, store = self._services, self._services.store
-        catalog = sync_catalog(store, self._shards.catalog)
+    def _plan_held(self, held: set[str]) -> dict[str, Resumption]:
+        try:
+            checkpoints = read_checkpoints(self._services.store)
+            return plan_resumptions(self._services.cluster, sorted(held), checkpoints)
+        except (Unavailable, KafkaException):
+            return {}  # they stay held, and are asked about again
+
+    def _led(self) -> set[str]:
+        """Our partitions that have a leader. A question about another would only time out."""
+        return self._source.owned & self._services.surveyor.latest.ends.keys()
+
+    def _adopt(self, catalog: Catalog) -> None:
+        store = self._services.store
         if catalog is not self._shards.catalog:
             self._shards = Shards(store, catalog)
+        if catalog.inputs and catalog.inputs != self._inputs:
+            self._follow(catalog.inputs)
+        for entry in catalog.live:
+            if entry.unread:
+                text = (
+                    f"{entry.name} was defined by a newer release. An older replica has counted it"
+                    " by the keys that it knows, and holds its weights while it publishes. Upgrade"
+                    f" every replica, then run `banditd recount {entry.name}`."
+                )
+                log.warning("%s", text)
+                set_notice(store, f"unread {entry.name}", text)
+
+    def _follow(self, inputs: Inputs) -> None:
+        try:
+            config = inputs.with_mapping(inputs.with_topics(self._services.config))
+        except Unavailable:
+            self._subscribe(())  # our partitions go to replicas that can read them
+            raise
+        self._services.surveyor.follow(config.kafka.topic_list)
+        self._services = replace(self._services, config=config, fields=Fields(config))
+        self._subscribe(inputs.topics)
+        self._inputs = inputs
+
+    def _subscribe(self, topics: tuple[str, ...]) -> None:
+        if topics == self._subscribed:
+            return
+        self._source.close()
+        self._source, self._subscribed = Source(self._services.config.kafka), topics
+        if topics:
+            self._source.join_group()
+
+    def _resume(self) -> _Reading:
+        self._adopt(sync_catalog(self._services.store, self._shards.catalog))
+        services, store = self._services, self._services.store
         partitions = services.surveyor.latest.partitions
         register_partitions(store, partitions)
         # Clocks before checkpoints: if another writer comes between, they are only too early.
         clocks = Clocks(read_appended_clocks(store, sorted({*partitions, *self._source.owned})))
         checkpoints = read_checkpoints(store)
-        plans = plan_resumptions(services.cluster, sorted(self._source.owned), checkpoints)
+        if self._source.owned and not self._led():
+            raise Unavailable("none of this replica's partitions has a leader")
+        plans = plan_resumptions(services.cluster, sorted(self._led()), checkpoints)
         for partition, plan in plans.items():
             counted_before = bool(self._vitals.offsets.get(partition))
             announce(store, partition, plan, counted_before=counted_before)

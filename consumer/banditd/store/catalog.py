@@ -9,9 +9,13 @@ from banditd.clock import now_ms
 from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog
 from banditd.experiments.entry import Entry
+from banditd.experiments.inputs import Inputs
+from banditd.experiments.merging import merged
+from banditd.experiments.stored import decode_catalog
 from banditd.store import format1, scripts
 from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import FORMAT, Command, Store, script
+from banditd.store.ledger import ledger_key
 
 
 def read_catalog(store: Store, known: Catalog) -> Catalog:
@@ -23,6 +27,11 @@ def sync_catalog(store: Store, known: Catalog) -> Catalog:
     """The newest catalog, once every shard has it. This is also how an emptied shard regains it."""
     revisions = _revisions(store)
     catalog = _newest(store, known, revisions)
+    if catalog is not known:
+        # Redis may have gone back in time, and been changed before we could mend it.
+        mended = merged(catalog, known.entries.values(), known.inputs)
+        if mended is not catalog:
+            return sync_catalog(store, mended if _replace(store, catalog, mended) else known)
     behind = [shard for shard in store.shards if revisions[shard] < catalog.revision]
     for shard in behind:
         format1.keep_units(store, shard)
@@ -31,17 +40,43 @@ def sync_catalog(store: Store, known: Catalog) -> Catalog:
 
 
 def change_catalog(
-    store: Store, known: Catalog, change: Callable[[Catalog], list[Entry]]
+    store: Store,
+    known: Catalog,
+    change: Callable[[Catalog], list[Entry]],
+    change_inputs: Callable[[Catalog], Inputs | None] = lambda _: None,
 ) -> Catalog:
     """Stores the entries that `change` returns, asking again if another writer comes between."""
     while True:
         known = sync_catalog(store, known)
-        changed = change(known)
-        if not changed and known.revision:
+        changed, inputs = change(known), change_inputs(known)
+        if not (changed or inputs) and known.revision:
             return known
-        catalog = known.updated(_from_now_on(store, changed), now_ms())
-        if store.one(*_save(store, 0, catalog, known.revision)):
+        catalog = known.updated(_from_now_on(store, changed), now_ms(), inputs)
+        if _replace(store, known, catalog):
             return sync_catalog(store, catalog)
+
+
+def restore_entries(store: Store, entries: list[Entry]) -> Catalog:
+    """Stores those that are newer than Redis's, as they are."""
+    while True:
+        stored = sync_catalog(store, Catalog())
+        catalog = merged(stored, entries)
+        if catalog is stored:
+            return stored
+        if _replace(store, stored, catalog):
+            kept = {entry.number for entry in catalog.counted}
+            remove_counts(store, [entry for entry in stored.counted if entry.number not in kept])
+            return sync_catalog(store, catalog)
+
+
+def remove_counts(store: Store, entries: list[Entry]) -> None:
+    keys = [ledger_key(store, entry) for entry in entries]
+    keys += [format1.ledger_key(store, entry) for entry in entries if entry.format_1]
+    store.run([("UNLINK", key) for key in keys])
+
+
+def _replace(store: Store, old: Catalog, new: Catalog) -> bool:
+    return bool(store.one(*_save(store, 0, new, old.revision)))
 
 
 def _from_now_on(store: Store, entries: list[Entry]) -> list[Entry]:
@@ -80,7 +115,7 @@ def _newest(store: Store, known: Catalog, revisions: list[int]) -> Catalog:
         return known
     if int(version) == 1:
         return format1.upgrade_catalog(stored)
-    return msgspec.json.decode(stored, type=Catalog)
+    return decode_catalog(stored)
 
 
 def _save(store: Store, shard: int, catalog: Catalog, replaces: int) -> Command:
