@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST_TESTS := tests/counting/test_join.py tests/counting/test_people.py tests/counting/test_rewards.py \
+	tests/model/test_best.py tests/daemon/test_avro.py \
+	tests/daemon/test_end_to_end.py::test_one_allocation_is_on_every_channel \
+	tests/daemon/test_end_to_end.py::test_status_and_metrics_agree \
+	tests/limits/test_connections.py::test_ten_thousand_edges_keep_their_connections_under_a_soft_limit_of_1024
 
-.PHONY: demo test lint schemas constraints bench regret chaos
+.PHONY: demo test lowest lint schemas constraints bench regret chaos
 
 demo: .venv/sim
 	$(BIN)/banditd-sim demo
 
 test: .venv/dev
 	$(BIN)/pytest -n 4
+
+# The oldest release of each direct dependency that pyproject.toml allows.
+lowest: .venv/dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[test]"
+	.venv/lowest/bin/pytest $(LOWEST_TESTS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
