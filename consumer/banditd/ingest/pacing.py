@@ -21,6 +21,6 @@ class Pacer:
         if slowest_ms != self._slowest_ms:
             self._slowest_ms, self._moved_ms = slowest_ms, now_ms
         # The slowest may be stuck, behind an open transaction say, and must not hold up the rest.
-        if now_ms - self._moved_ms > _PATIENCE_MS:
+        if abs(now_ms - self._moved_ms) > _PATIENCE_MS:
             return set()
         return {p for p, at_ms in own.items() if slowest_ms + _LEAD_MS < at_ms < now_ms - _LEAD_MS}

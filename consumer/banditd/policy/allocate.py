@@ -22,6 +22,7 @@ def next_allocation(
         return None
     return Allocation(
         experiment=entry.name,
+        # Not a time. The clock only keeps it rising when `previous` has been lost.
         version=max(now_ms, previous.version + 1 if previous else 0),
         updated_at=rfc3339(now_ms),
         policy=entry.definition.policy,

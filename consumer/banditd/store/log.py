@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from banditd.clock import latest_credible_ms
 from banditd.counting.rows import Rows
 from banditd.errors import Superseded, Unavailable
 from banditd.store import scripts
@@ -83,6 +84,12 @@ def read_log(store: Store, shard: int, after: int, last: int | None = None) -> T
     )
 
 
+def read_heads(store: Store) -> list[int]:
+    """The position of each shard's last entry."""
+    heads = store.run([("HGET", store.key(shard, "state"), "head") for shard in store.shards])
+    return [int(head or 0) for head in heads]
+
+
 def _command(store: Store, counting_revision: int, call: Append) -> Command:
     moves = [
         (_KEYS.index(key) + 1, partition, old.encode() if old else "", new.encode())
@@ -90,7 +97,8 @@ def _command(store: Store, counting_revision: int, call: Append) -> Command:
         for partition, (old, new) in changes.items()
     ]
     additions = dict(+call.outcomes)
-    header = [counting_revision, _MOST_UNJOINED_BYTES, moves, call.clocks, call.event_ms, additions]
+    header = [counting_revision, _MOST_UNJOINED_BYTES, moves, call.clocks, call.event_ms]
+    header += [additions, latest_credible_ms()]
     tag, arrival = secrets.token_hex(_TAG_BYTES // 2).encode(), struct.pack("<d", call.arrived_ms)
     entry = b"".join([tag, pack(call.rows), arrival]) if len(call.rows) else b""
     keys = [store.key(call.shard, name) for name in _KEYS]

@@ -1,6 +1,7 @@
 """The metrics. Those that come from Redis are the same on every replica: aggregate with max."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -90,7 +91,7 @@ class Scrape:
             "allocation_age_seconds",
             "Time since the allocation last changed",
             ["experiment"],
-            (([name], self._age_s(each.version)) for name, each in self.view.allocations.items()),
+            (([name], _age_s(made_s)) for name, made_s in self.view.allocated_s.items()),
         )
 
     def _pipeline(self) -> Iterator[Metric]:
@@ -114,7 +115,7 @@ class Scrape:
             (
                 "staleness_seconds",
                 "Age of the oldest record that may not be counted yet",
-                self._age_s(view.watermark_ms),
+                _age_s(view.counted_s),
             ),
             (
                 "halted_partitions",
@@ -145,15 +146,16 @@ class Scrape:
             failures.add_metric([topic], count)
         yield failures
 
-    def _age_s(self, time_ms: int) -> float:
-        return max(self.now_ms - time_ms, 0) / 1000
-
     def _fullest(self) -> tuple[int, int]:
-        nodes = [(node["used_memory"], node.get("maxmemory", 0)) for node in self.view.redis_memory]
-        return max(nodes, key=lambda node: node[0] / (node[1] or 2**60))
+        nodes = [(n.get("used_memory", 0), n.get("maxmemory", 0)) for n in self.view.redis_memory]
+        return max(nodes, key=lambda node: node[0] / (node[1] or 2**60), default=(0, 0))
 
 
 Samples = Iterable[tuple[Sequence[str], float]]
+
+
+def _age_s(moment_s: float) -> float:
+    return round(time.monotonic() - moment_s, 3)
 
 
 def _by_label(counts: dict[str, int]) -> Samples:

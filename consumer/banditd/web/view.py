@@ -12,5 +12,7 @@ class View:
     status: Status
     allocations: dict[str, Allocation]
     documents: dict[str, bytes]  # the same allocations, as published
-    watermark_ms: int
+    # These two are monotonic times.
+    counted_s: float  # every record that reached Kafka before it is counted
+    allocated_s: dict[str, float]  # when each allocation was made
     redis_memory: list[dict[str, Any]]
