@@ -188,9 +188,10 @@ class Ingest:
         if topics == self._subscribed:
             return
         self._source.close()
-        self._source, self._subscribed = Source(self._services.config.kafka), topics
+        self._source, self._subscribed = Source(self._services.config.kafka), ()
         if topics:
-            self._source.join_group()
+            self._source.join_group()  # if it fails, the next resumption tries again
+            self._subscribed = topics
 
     def _resume(self) -> _Reading:
         self._adopt(sync_catalog(self._services.store, self._shards.catalog))
