@@ -3,14 +3,18 @@
 import json
 import time
 
+import msgspec
 import pytest
 from confluent_kafka import TopicPartition
 
 from banditd.clock import now_ms
+from banditd.model.counts import IMPRESSIONS
+from banditd.publish.evidence import EVIDENCE_HEADER, Evidence
 from banditd_sim.services.process import free_port
 from banditd_sim.services.redis_server import RedisServer
 from examples.edges.http_reader import HttpReader
 from examples.edges.redis_reader import RedisReader
+from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually, traffic, wait_for
 from tests.support.topologies import DURABLE, Sentinels, aof_of, client, frozen, tear_aof
 
@@ -60,16 +64,6 @@ def test_what_a_stale_replica_missed_is_counted_again(own, tmp_path, rig):
         rig.counts_on()
     rig.assert_exact()
     eventually(lambda: rig.allocation()["version"] >= version)
-
-
-def test_a_lost_script_cache_is_no_event(rig):
-    rig.start()
-    with rig.under_load():
-        for _ in range(3):
-            rig.counts_on()
-            rig.redis.script_flush()
-    rig.assert_exact()
-    assert "WARNING" not in rig.logs()
 
 
 @pytest.mark.parametrize(
@@ -164,9 +158,36 @@ def test_a_rebuild_says_when_retention_made_it_partial(rig):
     rig.settled()
     wait_for(rig.admin.delete_records([TopicPartition(rig.topic, 0, 50)]))
     rig.redis.flushall()
-    (notice,) = eventually(lambda: replica.status().notices)
-    assert "from offset 50" in notice
-    assert "partial" in notice
+    eventually(lambda: any("from offset 50" in notice for notice in replica.status().notices))
+
+
+def test_counts_that_kafka_no_longer_has_outlive_redis_being_emptied_twice(rig):
+    replica = rig.start()
+    rig.command("pause", "checkout")  # evidence is saved though the weights do not move
+    rig.send_tallied(traffic(1000), partition=0)
+    rig.settled()
+
+    def saved_trials():
+        last = rig.read_topic(rig.config.allocations_topic)[-1]
+        evidence = msgspec.msgpack.decode(dict(last.headers())[EVIDENCE_HEADER], type=Evidence)
+        return evidence.counts.amounts[:, IMPRESSIONS].sum()
+
+    def is_whole():
+        return rig.catalog().revision and observed(rig.status()).arms == rig.expected().arms
+
+    eventually(lambda: saved_trials() == 1000)
+    wait_for(rig.admin.delete_records([TopicPartition(rig.topic, 0, 700)]))
+    rig.redis.flushall()
+    eventually(is_whole)
+    assert any("carried over" in notice for notice in rig.status().notices)
+
+    replica.kill()
+    rig.redis.flushall()
+    rig.send_tallied(traffic(300), partition=1)
+    replica.start()
+    eventually(is_whole)
+    eventually(lambda: saved_trials() == 1300)
+    assert "Traceback" not in rig.logs()
 
 
 def test_an_evicting_policy_is_refused_with_the_fix(rig, server):

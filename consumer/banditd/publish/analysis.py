@@ -1,7 +1,7 @@
 """Reads the ledgers that changed, and keeps an assessment of every experiment."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from banditd.policy.assessment import Assessment, assess
 from banditd.policy.commit import best_mean, exploration_end_ms, explore_length
 from banditd.store import ledger
 from banditd.store.connection import Store
+from banditd.store.receipts import current_receipts, read_receipts
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ class Finding:
     assessment: Assessment
     totals: Floats  # (metric, arm, column), exact
     switched: int
-    preferred: Floats  # from the periods that every partition has been read through
+    preferred: Floats | None  # from the periods that every partition has been read through
     exploration_end_ms: int | None
     exploration_best: str | None
 
@@ -37,15 +38,20 @@ class Analysis:
 
     def update(self, entries: list[Entry], now_ms: int, read_to_ms: int | None = None) -> None:
         """`read_to_ms` is given while a backlog is being read."""
+        # Before the counts: carried rows arrive with the receipt that ends the doubt.
+        receipts = current_receipts(entries, read_receipts(self._store))
         marks = ledger.read_marks(self._store, entries)
         inputs: dict[str, object] = {
-            e.name: (marks[e.name], e.revision, read_to_ms) for e in entries
+            e.name: (marks[e.name], e.revision, read_to_ms, receipts[e.name].in_doubt)
+            for e in entries
         }
         changed = [e for e in entries if inputs[e.name] != self._inputs.get(e.name)]
         findings = {n: f for n, f in self.findings.items() if inputs.get(n) == self._inputs[n]}
         size = max(1, _ARMS_PER_READ // max((len(entry.slots) for entry in changed), default=1))
         for start in range(0, len(changed), size):
             findings |= self._isolated(changed[start : start + size], now_ms, read_to_ms)
+        for name in (e.name for e in changed if receipts[e.name].in_doubt and e.name in findings):
+            findings[name] = replace(findings[name], preferred=None, exploration_end_ms=None)
         self.findings, self._inputs = findings, inputs
 
     def _isolated(

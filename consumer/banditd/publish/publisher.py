@@ -1,20 +1,17 @@
 """Keeps Redis, the allocations topic and this replica agreed on the current allocations."""
 
-import secrets
 from functools import partial
 
 import msgspec
 
 from banditd.experiments.entry import Entry
 from banditd.kafka.outbox import ENTRY_HEADER, Outbox
+from banditd.publish.archive import Archive
+from banditd.publish.evidence import EVIDENCE_HEADER
+from banditd.publish.lease import LeaseHolder
+from banditd.publish.recall import Reading, Recall
 from banditd.services import Services
-from banditd.store.allocations import (
-    Lease,
-    end_lease,
-    read_allocations,
-    swap_allocations,
-    take_lease,
-)
+from banditd.store.allocations import Lease, end_lease, read_allocations, swap_allocations
 from banditd_schemas.allocation import Allocation
 
 _decode = msgspec.json.Decoder(Allocation).decode
@@ -27,9 +24,10 @@ class Publisher:
         config = services.config
         self._store = services.store
         self._outbox = Outbox(config.kafka, config.allocations_topic, services.vitals.unwritten)
-        self._holder = secrets.token_hex(8)
+        self._lease = LeaseHolder(self._store)
+        self._archive, self._recall = Archive(services), Recall(services)
         self._stored: dict[str, bytes] = {}
-        self._sent: dict[str, int] = {}  # versions on the topic; 0 for a tombstone
+        self._sent: dict[str, tuple[int, int]] = {}  # on the topic: version, serial of evidence
         self.leading = False
         # The newest seen. These outlive a Redis that loses them.
         self.current = dict(recovered)
@@ -42,11 +40,15 @@ class Publisher:
                 allocation = _decode(document)
                 if name not in self.current or allocation.version >= self.current[name].version:
                     self.current[name], self.documents[name] = allocation, document
+        if self.leading:
+            self._archive.learn(self._recall.poll(list(self._stored) or names))
+            self._archive.review(self._recall.state)
 
     def elect(self) -> None:
-        lease = take_lease(self._store, self._holder)
+        lease = self._lease.claim()
         if lease == Lease.TAKEN:
             self._sent = {}
+            self._recall.again()
         if lease == Lease.ELSEWHERE and self.leading:
             # We were too slow, and may have written an old version over our successor's.
             # Ending its term makes the next holder send everything again.
@@ -62,8 +64,9 @@ class Publisher:
             self._stored[name] = self.documents[name] = due[name]
             if name in new:
                 self.current[name] = new[name]
-        for entry in entries:
-            self._mirror(entry)
+        if self._recall.state == Reading.DONE:  # until then, a record might erase evidence
+            for entry in entries:
+                self._mirror(entry)
 
     def drop(self, name: str) -> None:
         self.current.pop(name, None)
@@ -77,13 +80,17 @@ class Publisher:
             end_lease(self._store)
 
     def _mirror(self, entry: Entry) -> None:
-        """The entry rides along in a header, so that an emptied Redis can get it back."""
+        """The entry and its evidence ride in headers, so that an emptied Redis gets them back."""
         name = entry.name
         if not entry.deleted and (name not in self._stored or name not in self.current):
             return
         version = 0 if entry.deleted else self.current[name].version
-        if self._sent.get(name) != version:
-            self._sent[name] = version
+        evidence = self._archive.of(entry)
+        due = version, evidence.serial if evidence else 0
+        if self._sent.get(name) != due:
+            self._sent[name] = due
             headers = [(ENTRY_HEADER, msgspec.json.encode(entry))]
+            if evidence:
+                headers.append((EVIDENCE_HEADER, evidence.encode()))
             retry = partial(self._sent.pop, name, None)
             self._outbox.send(name, self.documents.get(name), headers, retry)

@@ -11,6 +11,7 @@ from banditd.store.connection import Store
 from banditd.store.notices import read_notices
 from banditd.store.outcomes import read_outcomes
 from banditd.store.progress import Progress, Snapshot, read_progress
+from banditd.store.receipts import current_receipts, read_receipts
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.status import (
     ArmStatus,
@@ -50,8 +51,24 @@ def build_status(
         if entry.name not in findings
     ]
     memory = _memory(shards, redis_memory)
-    notices = [*read_notices(store), *broken, *_memory_notices(memory)]
+    notices = [
+        *read_notices(store),
+        *broken,
+        *_carried_notices(store, entries),
+        *_memory_notices(memory),
+    ]
     return Status(experiments, *read_outcomes(store), notices, memory)
+
+
+def _carried_notices(store: Store, entries: list[Entry]) -> Iterator[str]:
+    receipts = current_receipts([entry.shown for entry in entries], read_receipts(store))
+    for name, receipt in receipts.items():
+        if receipt.carried is not None:
+            yield (
+                f"{name}: {max(receipt.carried, 0):,} impressions that Kafka no longer has were"
+                " carried over, with their conversions, from the counts saved beside its"
+                " allocation. Those people count anew if they come back."
+            )
 
 
 def _experiment(

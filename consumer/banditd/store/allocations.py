@@ -5,7 +5,7 @@ from enum import IntEnum
 from banditd.store import scripts
 from banditd.store.connection import Store, script
 
-_LEASE_MS = 3000
+LEASE_MS = 3000
 
 
 class Lease(IntEnum):
@@ -28,8 +28,12 @@ def swap_allocations(store: Store, seen: dict[str, bytes], new: dict[str, bytes]
     return [name for name, swapped in zip(new, store.run(commands), strict=True) if swapped]
 
 
-def take_lease(store: Store, holder: str) -> Lease:
-    return Lease(store.one(*script(scripts.LEASE, [store.key(0, "lease")], holder, _LEASE_MS)))
+def take_lease(store: Store, holder: str, lease_ms: int) -> Lease:
+    return Lease(store.one(*script(scripts.LEASE, [store.key(0, "lease")], holder, lease_ms, 1)))
+
+
+def renew_lease(store: Store, holder: str, lease_ms: int) -> bool:
+    return bool(store.one(*script(scripts.LEASE, [store.key(0, "lease")], holder, lease_ms, 0)))
 
 
 def end_lease(store: Store) -> None:

@@ -17,6 +17,7 @@ from banditd.store import format1, scripts
 from banditd.store.connection import Command, Store, script
 
 _ROW = np.dtype([(name, kind) for name, kind in Counts.dtypes().items() if name != "experiment"])
+ROW_BYTES = _ROW.itemsize
 _SPARE_ROWS = 80
 _MARKS_PER_CALL = 1000
 
@@ -32,7 +33,7 @@ def ledger_key(store: Store, entry: Entry) -> str:
 def additions(store: Store, shard: int, counts: Counts) -> list[Command]:
     counts = counts[np.argsort(counts.experiment)]
     packed, starts = to_bytes(counts), np.flatnonzero(firsts(counts.experiment))
-    bounds = (np.append(starts, len(counts)) * _ROW.itemsize).tolist()
+    bounds = (np.append(starts, len(counts)) * ROW_BYTES).tolist()
     return [
         ("APPEND", key_of(store, shard, number), packed[start:stop])
         for number, start, stop in zip(
@@ -98,6 +99,6 @@ def compaction(
     times_ms = starts_ms[np.searchsorted(starts_ms[1:], counts.time_ms, side="right")]
     sums = replace(counts, time_ms=times_ms).summed(times_ms)
     version = Counts.of(1, time_ms=len(sums) << 40 | secrets.randbits(40))
-    ends = ledger[: _ROW.itemsize], ledger[-_ROW.itemsize :]
+    ends = ledger[:ROW_BYTES], ledger[-ROW_BYTES:]
     shortened = to_bytes(Counts.joined([version, sums]))
     return script(scripts.COMPACT, [ledger_key(store, entry)], len(ledger), *ends, shortened)
