@@ -23,9 +23,10 @@ def connect(own):
     return lambda port: own(socket.create_connection(("127.0.0.1", port), 30))
 
 
-def answers(edge, path="/v1/allocations"):
-    edge.sendall(f"HEAD {path} HTTP/1.1\r\nHost: banditd\r\n\r\n".encode())
-    return edge.recv(4096).startswith(b"HTTP/1.1 200")
+def answers(*edges, path="/v1/allocations"):
+    for edge in edges:
+        edge.sendall(f"HEAD {path} HTTP/1.1\r\nHost: banditd\r\n\r\n".encode())
+    return all(edge.recv(4096).startswith(b"HTTP/1.1 200") for edge in edges)
 
 
 def start(rig, soft, hard, edge_port):
@@ -55,13 +56,12 @@ def test_ten_thousand_edges_keep_their_connections_under_a_soft_limit_of_1024(ri
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     replica, port, edge_port = start(rig, 1024, hard, free_port())
     before, edges = used_bytes(replica), []
-    for _ in range(10_000):
-        edges.append(connect(edge_port))
-        assert answers(edges[-1])
-    assert answers(connect(port), "/healthz")
+    for _ in range(20):
+        edges += [connect(edge_port) for _ in range(500)]
+        assert answers(*edges[-500:])
+    assert answers(connect(port), path="/healthz")
     assert_reconnects_to_redis_and_counts(rig)
-    assert all(map(answers, edges))
-    print("bytes for each edge:", (used_bytes(replica) - before) // len(edges))
+    assert answers(*edges)
     assert used_bytes(replica) - before < 200 << 20
 
 
@@ -69,12 +69,12 @@ def test_ten_thousand_edges_keep_their_connections_under_a_soft_limit_of_1024(ri
 def test_more_edges_than_files_starve_neither_probes_nor_counting(rig, connect, ports):
     replica, port, edge_port = start(rig, 256, 256, free_port() if ports == 2 else None)
     operator = connect(port)
-    assert answers(operator, "/healthz")
+    assert answers(operator, path="/healthz")
     with frozen(replica):  # so that they all arrive at once
         edges = [connect(edge_port) for _ in range(1000)]
     assert answers(edges[-1])
     assert edges[0].recv(1) == b""
-    assert answers(operator if ports == 2 else connect(port), "/healthz")
+    assert answers(operator if ports == 2 else connect(port), path="/healthz")
     assert psutil.Process(replica.child.pid).num_fds() < 230
     assert_reconnects_to_redis_and_counts(rig)
 
