@@ -24,6 +24,7 @@ class Watermark:
         self._goals = [_Goal(first)]
         self._latest = first
         self._offsets: dict[str, int] = {}
+        self._earlier_offsets: dict[str, int] = {}  # read before the next survey begins
 
     @property
     def oldest(self) -> Survey:
@@ -52,9 +53,10 @@ class Watermark:
     def _aim_at(self, survey: Survey) -> None:
         if survey is self._latest:
             return
-        self._latest = survey
+        earlier = self._earlier_offsets
+        self._latest, self._earlier_offsets = survey, self._offsets
         # A partition that has been cut short takes new records at offsets that look counted.
-        if all(end >= self._offsets.get(partition, 0) for partition, end in survey.ends.items()):
+        if all(end >= earlier.get(partition, 0) for partition, end in survey.ends.items()):
             self._goals.append(_Goal(survey))
         if len(self._goals) > _MOST_GOALS:
             goals = self._goals
