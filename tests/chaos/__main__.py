@@ -26,6 +26,7 @@ for seed in options.seeds:
         f" {report.lost:,} lost, {report.counted_twice:,} counted twice,"
         f" rewards {report.cents_off:,} cents off, {report.crashes} crashes;"
         f" {len(report.changed_by_rebuild)} counts changed by a rebuild;"
+        f" {len(report.undone)} decisions undone;"
         f" {len(report.bad_answers)} bad answers to edges in {report.edge_answers:,}",
         *(f"against the oracle, {key}: {error:+}" for key, error in report.wrong.items()),
         *(f"rebuilt, {key}: {error:+}" for key, error in report.changed_by_rebuild.items()),

@@ -6,9 +6,11 @@ import numpy as np
 from confluent_kafka import Consumer, KafkaError
 
 from banditd.kafka.cluster import locate
-from banditd.store.log import _TAG_BYTES
+from banditd.store.log import _TAG_BYTES, _TIMES
 from banditd.store.packing import unpack
 from tests.support.oracle import Oracle
+
+OTHER_WORD = "exposure"  # for an impression, once a new mapping says so
 
 
 class TopicTally:
@@ -42,6 +44,8 @@ class TopicTally:
         except ValueError:
             self.garbage += 1
             return
+        if event["type"] == OTHER_WORD:
+            event["type"] = "impression"
         self.oracle.add([event])
         if event["type"] == "impression":
             self.shown.add(event.get("unit_id") or event["anonymous_id"])
@@ -54,7 +58,7 @@ def remembered_ids(redis, store):
         at_once.hvals(store.key(shard, "slices")).hvals(store.key(shard, "log"))
     replies = at_once.execute()
     slices = [each for reply in replies[::2] for each in reply]
-    entries = [each[_TAG_BYTES:] for reply in replies[1::2] for each in reply]
+    entries = [each[_TAG_BYTES : -_TIMES.size] for reply in replies[1::2] for each in reply]
     return len(np.unique(unpack(slices + entries).impressions.id))
 
 

@@ -4,10 +4,19 @@ import json
 import signal
 import time
 
+import msgspec
 from confluent_kafka.admin import NewPartitions
 
+from banditd.clock import now_ms
+from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import Store
 from banditd.store.progress import read_progress
+from banditd_schemas.config import Config
+from banditd_sim.services.replica import Replica
+from tests.chaos.audit import OTHER_WORD
+from tests.support.clocks import set_clock
+from tests.support.direct import DAY, HOUR
+from tests.support.model import impression
 from tests.support.rig import eventually, traffic, wait_for
 from tests.support.saboteur import DEATH_WARRANT
 from tests.support.topologies import aof_of, client, frozen, tear_aof
@@ -79,12 +88,26 @@ def fail_over_to_a_stale_replica(stage, rng):
 
 def fail_over_behind_a_proxy(stage, rng):
     """Redis goes back in time while every connection stays up, so no error warns a replica."""
-    primary = client(stage.redis.primary)
-    copy = "redis.call('COPY', key, key, 'DB', 1, 'REPLACE')"
-    primary.eval(f"for _, key in ipairs(redis.call('KEYS', '*')) do {copy} end", 0)
+    _copy_redis(stage)
     time.sleep(rng.uniform(1.5, 2.5))
-    primary.swapdb(0, 1)
-    primary.eval("redis.call('SELECT', 1) redis.call('FLUSHDB', 'ASYNC')", 0)
+    _restore_redis(stage)
+
+
+def restore_redis_from_before_two_decisions(stage, rng):
+    rig, number = stage.rig, len(stage.decided)
+    concluded, added = f"concluded{number}", f"added{number}"
+    _apply(stage, concluded)
+    _copy_redis(stage)
+    _command(stage, "conclude", concluded, "B")
+    _apply(stage, added)
+    stage.decided |= {concluded: "concluded", added: "running"}
+    eventually(lambda: all(rig.latest_on_topic(n)["state"] == s for n, s in stage.decided.items()))
+    for replica in rig.replicas:
+        replica.kill()
+    _restore_redis(stage)
+    for replica in rig.replicas:
+        stage.restart(replica)
+    stage.check_decisions()
 
 
 def deny_a_command(stage, rng):
@@ -141,6 +164,91 @@ def send_garbage(stage, rng):
     stage.rig.send(records, timestamp=stage.calendar.today_ms)
 
 
+def move_a_clock(stage, rng):
+    """It stays wrong, through restarts too, until this fault strikes again."""
+    victim = rng.choice(stage.rig.replicas)
+    for replica in stage.rig.replicas:
+        off_ms = rng.choice([-1, 1]) * rng.choice([30_000, HOUR, 3 * DAY, 90 * DAY])
+        set_clock(replica, off_ms if replica is victim else 0)
+
+
+def send_wrong_stamps(stage, rng):
+    """Not between the calendar and the present: to banditd, that would be time passing."""
+    today_ms = stage.calendar.today_ms
+    for at in (today_ms - 5 * HOUR, today_ms - 90 * DAY, now_ms() + 3 * DAY, now_ms() + 90 * DAY):
+        stage.rig.send(_strangers(stage, rng, at), timestamp=at)
+
+
+def roll_out_a_mapping(stage, rng):
+    """Events that only the new mapping reads are sent while one replica has it in its file."""
+    first = rng.choice(stage.rig.replicas)
+    stage.rig.settings["events"] = mapping = {"impressions": ["impression", OTHER_WORD]}
+    first.stop()
+    _edit(first, events=mapping)
+    stage.restart(first)
+    today_ms = stage.calendar.today_ms
+    events = [each | {"type": OTHER_WORD} for each in _strangers(stage, rng, today_ms)]
+    stage.rig.send(events, timestamp=today_ms)
+    for replica in stage.rig.replicas:
+        _edit(replica, events=mapping)
+
+
+def start_with_a_refused_edit(stage, rng):
+    replica, name = rng.choice(stage.rig.replicas), rng.choice(stage.experiments)
+    experiments = stage.rig.settings["experiments"]
+    replica.stop()
+    _edit(replica, experiments=experiments | {name: experiments[name] | {"reward": "binary"}})
+    stage.restart(replica)
+    _edit(replica, experiments=experiments)
+
+
+def run_a_second_namespace(stage, rng):
+    """Neither names a group. Each must get every partition."""
+    settings = stage.rig.settings | {"namespace": f"other{rng.getrandbits(32)}"}
+    store, partitions = Store(msgspec.convert(settings, Config)), eventually(stage.partitions)
+    neighbour = Replica(stage.rig.folder, settings)
+    try:
+        stage.restart(neighbour)
+        eventually(lambda: read_checkpoints(store)[0].keys() >= set(partitions), 90)
+        stage.rig.settled(180)
+    finally:
+        neighbour.kill()
+
+
+def _strangers(stage, rng, at):
+    units = (f"stranger-{rng.getrandbits(64)}" for _ in range(600))
+    return [impression(unit, "A", at, rng.choice(stage.experiments)) for unit in units]
+
+
+def _edit(replica, **settings):
+    document = msgspec.toml.decode(replica.config.read_bytes())
+    replica.config.write_bytes(msgspec.toml.encode(document | settings))
+
+
+def _command(stage, *arguments):
+    eventually(lambda: stage.rig.command(*arguments).returncode == 0)
+
+
+def _apply(stage, name):
+    """An experiment that no event is for, and that is in no replica's file."""
+    settings = stage.rig.settings
+    stage.rig.settings = settings | {"experiments": {name: {"arms": ["A", "B"], "goal": "unsent"}}}
+    _command(stage, "apply")
+    stage.rig.settings = settings
+
+
+def _copy_redis(stage):
+    copy = "redis.call('COPY', key, key, 'DB', 1, 'REPLACE')"
+    every = f"for _, key in ipairs(redis.call('KEYS', '*')) do {copy} end"
+    client(stage.redis.primary).eval(every, 0)
+
+
+def _restore_redis(stage):
+    primary = client(stage.redis.primary)
+    primary.swapdb(0, 1)
+    primary.eval("redis.call('SELECT', 1) redis.call('FLUSHDB', 'ASYNC')", 0)
+
+
 ALL = [
     kill_a_replica,
     kill_an_owner_in_a_snapshot,
@@ -159,4 +267,10 @@ ALL = [
     add_a_partition,
     abort_a_transaction,
     send_garbage,
+    move_a_clock,
+    send_wrong_stamps,
+    restore_redis_from_before_two_decisions,
+    roll_out_a_mapping,
+    start_with_a_refused_edit,
+    run_a_second_namespace,
 ]

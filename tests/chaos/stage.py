@@ -45,11 +45,14 @@ class Report:
     edge_answers: int = 0
     bad_answers: list = field(default_factory=list)
     crashes: int = 0
+    undone: set = field(default_factory=set)  # experiments whose apply or conclude did not stand
 
     @property
     def clean(self):
         miscounted = self.lost or self.counted_twice or self.cents_off or self.changed_by_rebuild
-        return self.forgotten > 0 and not (miscounted or self.bad_answers or self.crashes)
+        return self.forgotten > 0 and not (
+            miscounted or self.bad_answers or self.crashes or self.undone
+        )
 
 
 class Background:
@@ -81,13 +84,14 @@ class Stage(ExitStack):
         due = rng.sample(faults, len(faults))
         while due or load.sent < events:
             fault = due.pop() if due else rng.choice(faults)
-            time.sleep(rng.uniform(0.5, 3))
+            time.sleep(rng.uniform(0.5, 2.4))
             fault(self, rng)
             self.report.faults.append(fault.__name__)
         self._flowing.stop()
         live = self._compare()
         self._count_the_forgotten()
         self._rebuild(live)
+        self.check_decisions()
         self.report.edge_answers, self.report.bad_answers = self.edges.answers, self.edges.bad
         self.report.crashes = self.rig.logs().count("Traceback") + sum(
             replica.child.poll() is not None for replica in self.rig.replicas
@@ -106,6 +110,10 @@ class Stage(ExitStack):
         self._compare()
         self._flowing.start()
 
+    def check_decisions(self):
+        states = {entry.name: entry.state for entry in eventually(self.rig.catalog).live}
+        self.report.undone |= {n for n, state in self.decided.items() if states.get(n) != state}
+
     def empty_redis(self):
         self.edges.redis_was_emptied()
         self._primary().flushall()
@@ -120,6 +128,7 @@ class Stage(ExitStack):
         rig.settings["redis"] = self.redis.settings | {"shards": 2}
         classic, incremental = {"session.timeout.ms": 3000}, {"group.protocol": "consumer"}
         rig.settings["kafka"]["client"] = classic if seed % 2 else incremental
+        del rig.settings["kafka"]["group"]
         rig.start(3, sabotage or "none")
         rig.settled()
         for replica in rig.replicas:
@@ -127,6 +136,7 @@ class Stage(ExitStack):
         self.edges = Edges(rig, self.redis, self.experiments[0])
         self.calendar = Calendar(rig.config)
         self._topic = TopicTally(rig)
+        self.decided = {}  # the state that each of these experiments must have
         self.report = Report()
 
     def _primary(self):

@@ -17,6 +17,8 @@ QUICK = [
     faults.add_a_partition,
     faults.abort_a_transaction,
     faults.send_garbage,
+    faults.move_a_clock,
+    faults.send_wrong_stamps,
 ]
 
 

@@ -1,11 +1,12 @@
 """`saboteur.py FAULT run --config FILE` is banditd with one fault put in from outside.
 
 FAULT is SIGNAL:STEP, a safeguard to remove, or "none". With any of them, snapshots are frequent and
-have many slices, so that a short run meets them.
+have many slices, so that a short run meets them, and `clocks.set_clock` moves the wall clock.
 """
 
 import itertools
 import os
+import runpy
 import signal
 import sys
 from pathlib import Path
@@ -127,6 +128,7 @@ def remove_deduplication():
 
 
 if __name__ == "__main__":
+    runpy.run_path(str(Path(__file__).with_name("clocks.py")))["install"]()
     hasten_snapshots()
     warrant = Path(sys.argv[-1]).with_name(DEATH_WARRANT)
     after("slice-stored", lambda: die_on_warrant(warrant))
