@@ -79,6 +79,7 @@ class Source:
         self._defaults = _DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
         self._consumer = self._new_consumer(preferred_group(kafka))
         self._group: Group | None = None
+        self._wants_group = False
         self._eager = classic and "cooperative" not in str(
             (self._defaults | kafka.client)["partition.assignment.strategy"]
         )
@@ -89,6 +90,8 @@ class Source:
         self.placed = False  # False from any surprise until the next `place`
 
     def join_group(self) -> None:
+        """If Kafka is unavailable, `poll` tries again."""
+        self._wants_group = True
         self._group = Group(self._kafka)
         if self._group.name != preferred_group(self._kafka):
             self._consumer.close()
@@ -106,6 +109,8 @@ class Source:
     def poll(self, *, wait: bool = True) -> list[Message]:
         if self._group:
             self._group.watch()
+        elif self._wants_group:
+            self.join_group()
         messages: list[Any] = self._consumer.consume(self._limit, _POLL_S if wait else 0)
         if sample := messages[::_FEWEST_RECORDS]:
             fitting = _BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)
@@ -167,6 +172,8 @@ class Source:
 
     def close(self) -> None:
         self._consumer.close()
+        if self._group:
+            self._group.close()
 
     def _new_consumer(self, group: str) -> Consumer:
         return create(Consumer, self._kafka, self._defaults, READING | {"group.id": group})
