@@ -37,7 +37,9 @@ class Inputs(Struct, frozen=True):
 
     def with_topics(self, config: Config) -> Config:
         # Not `replace`, which in older releases of msgspec skips `__post_init__`.
-        return Config(**asdict(config) | {"kafka": replace(config.kafka, topics=self.topics)})
+        sections = asdict(config)
+        sections["kafka"] = replace(config.kafka, topics=self.topics)
+        return Config(**sections)
 
     def with_mapping(self, config: Config) -> Config:
         try:
