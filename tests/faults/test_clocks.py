@@ -1,6 +1,7 @@
 """No replica's clock and no producer's clock loses a conversion, holds weights or ends a test."""
 
 import json
+import random
 import time
 from datetime import datetime
 
@@ -13,7 +14,7 @@ from banditd.store.connection import Store
 from tests.support.clocks import prelude, set_clock
 from tests.support.direct import DAY, HOUR, PARTITION, Direct
 from tests.support.model import conversion, impression
-from tests.support.rig import eventually
+from tests.support.rig import eventually, family, traffic
 
 EITHER_REDIS = pytest.mark.parametrize("told", [True, False], ids=["redis-time", "no-redis-time"])
 
@@ -27,9 +28,14 @@ def trials(prefix, arm, count, at=None, experiment="checkout"):
 
 def assert_weights_follow_counts(rig):
     """Several times over, which a replica that took itself to be behind would not do."""
-    seen = set()
-    with rig.under_load():
-        eventually(lambda: seen.add(str(rig.allocation()["weights"])) or len(seen) > 5, 40)
+    seen, rng = set(), random.Random(1)
+
+    def changed_often():
+        rig.send(traffic(100, rng=rng))  # the arms are equal, so the weights never settle
+        seen.add(str(rig.allocation()["weights"]))
+        return len(seen) > 5
+
+    eventually(changed_often, 30)
 
 
 @EITHER_REDIS
@@ -98,10 +104,13 @@ def test_stored_clocks_that_lie_in_the_future_heal(redis_url):
     assert int(store.one("HGET", store.key(0, "state"), "event_ms")) == at
 
 
-def test_staleness_grows_while_a_record_waits_whatever_the_stored_clocks_say(rig):
-    rig.settings["memory_mb"] = 1  # so nothing is joined
+def test_staleness_grows_while_a_record_waits_whatever_the_stored_clocks_say(rig, request):
+    replica = rig.start()
+    rig.settled()
+    _, join = family(replica)
+    join.suspend()
+    request.addfinalizer(join.kill)
     rig.send([impression("waiting")])
-    rig.start()
     store = Store(rig.config)
     clocks = {f"{rig.topic}:{partition}": now_ms() + HOUR for partition in range(3)}
     eventually(lambda: rig.redis.hget(store.key(0, "state"), "head"))
