@@ -70,10 +70,10 @@ class Load:
             started_s, values = time.monotonic(), self._burst()
             for value in values:
                 self._producer.produce(self._topic, value, timestamp=self._calendar.today_ms)
+                while len(self._producer) > 50_000:
+                    self._producer.poll(0.05)
             self.sent += len(values)
             self._producer.poll(0)
-            while len(self._producer) > 50_000:
-                self._producer.poll(0.05)
             stop.wait(started_s + len(values) / self._rate - time.monotonic())
         assert self._producer.flush(90) == 0
 

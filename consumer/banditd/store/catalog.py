@@ -16,6 +16,7 @@ from banditd.store import format1, scripts
 from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import FORMAT, Command, Store, script
 from banditd.store.ledger import ledger_key
+from banditd.store.shared_clock import follow_redis_clock
 
 
 def read_catalog(store: Store, known: Catalog) -> Catalog:
@@ -46,6 +47,7 @@ def change_catalog(
     change_inputs: Callable[[Catalog], Inputs | None] = lambda _: None,
 ) -> Catalog:
     """Stores the entries that `change` returns, asking again if another writer comes between."""
+    follow_redis_clock(store)
     while True:
         known = sync_catalog(store, known)
         changed, inputs = change(known), change_inputs(known)

@@ -9,7 +9,6 @@ import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Info
 from xxhash import xxh3_64_hexdigest
 
-from banditd.clock import now_ms
 from banditd.web.growthbook import features
 from banditd.web.metrics import Scrape
 from banditd.web.view import View
@@ -95,7 +94,7 @@ class App:
             case "/metrics":
                 # In a thread, and one at a time, so that edges are not kept waiting.
                 async with self._scraping:
-                    scrape = Scrape(view, self._vitals, self._ends(), now_ms())
+                    scrape = Scrape(view, self._vitals, self._ends())
                     text = await asyncio.to_thread(scrape.render)
                 return Response(200, text, CONTENT_TYPE_PLAIN_0_0_4)
         return None

@@ -38,7 +38,6 @@ class Scrape:
     view: View
     vitals: Vitals
     ends: dict[str, int]
-    now_ms: int
 
     def render(self) -> bytes:
         return generate_latest(self) + generate_latest(self.vitals.registry)
