@@ -15,8 +15,8 @@ class Textbook:
     def __init__(self, world):
         self.scenario = world.scenario
 
-    def boundaries(self, starts_ms, now_ms):
-        return np.array([0])
+    def merged(self, history, now_ms):
+        return history.keeping(np.array([0]))
 
     def split(self, history, present, now_ms):
         shown, converted, reward, squares, _ = np.moveaxis(
@@ -40,8 +40,9 @@ class WaitsOutTheWindow(Textbook):
         window_ms = self.scenario.window * milliseconds(self.scenario.duration)
         self.wait_ms = window_ms if world.mean_delays.any() else 0
 
-    def boundaries(self, starts_ms, now_ms):
-        return np.union1d([0], np.flatnonzero(starts_ms >= now_ms - self.wait_ms))
+    def merged(self, history, now_ms):
+        open_windows = np.flatnonzero(history.starts_ms >= now_ms - self.wait_ms)
+        return history.keeping(np.union1d([0], open_windows))
 
     def split(self, history, present, now_ms):
         return super().split(history.before(now_ms - self.wait_ms), present, now_ms)
@@ -59,9 +60,9 @@ class PeriodWeighted:
         self.length = refreshes_per_period
         self.step = 0
 
-    def boundaries(self, starts_ms, now_ms):
+    def merged(self, history, now_ms):
         opens_a_period = (self.step - 1) % self.length == 0
-        return np.arange(len(starts_ms) - (not opens_a_period))
+        return history.keeping(np.arange(len(history.starts_ms) - (not opens_a_period)))
 
     def split(self, history, present, now_ms):
         if self.step % self.length == 0:

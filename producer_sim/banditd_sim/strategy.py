@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from banditd.model.best import prob_best
-from banditd.model.counts import IMPRESSIONS, Floats, History, Ints, Mask, period_boundaries
+from banditd.model.counts import IMPRESSIONS, Floats, History, Ints, Mask, coarsened
 from banditd.model.maturity import matured
 from banditd.model.posterior import posterior
 from banditd.policy.commit import best_mean, explore_length
@@ -23,8 +23,8 @@ class Strategy(Protocol):
 
     takes_turns: bool  # visitors go to the arms in rotation, and not at random
 
-    def boundaries(self, starts_ms: Ints, now_ms: int) -> Ints:
-        """Which periods to keep apart."""
+    def merged(self, history: History, now_ms: int) -> History:
+        """The history as it keeps it, once a step has been added as a period of its own."""
 
     def split(self, history: History, present: Mask, now_ms: int) -> Floats:
         """Shares of the arms that are present: (run, arm)."""
@@ -42,8 +42,8 @@ class Banditd:
         self._winners: Ints | None = None
         self.takes_turns = experiment.policy == "etc"
 
-    def boundaries(self, starts_ms: Ints, now_ms: int) -> Ints:
-        return period_boundaries(starts_ms, now_ms, self._explored_ms)
+    def merged(self, history: History, now_ms: int) -> History:
+        return coarsened(history, now_ms, self._explored_ms)
 
     def split(self, history: History, present: Mask, now_ms: int) -> Floats:
         experiment = self._among(present)

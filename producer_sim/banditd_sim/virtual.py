@@ -87,10 +87,7 @@ def _extended(history: History, now_ms: int, shown: Ints, strategy: Strategy) ->
     newest[:, 0, :, IMPRESSIONS] = shown
     starts_ms = np.append(history.starts_ms, now_ms)
     counts = np.concatenate([history.counts, newest], axis=1)
-    kept = strategy.boundaries(starts_ms, now_ms)
-    for merged in np.setdiff1d(np.arange(len(starts_ms)), kept)[::-1]:
-        counts[:, merged - 1] += counts[:, merged]
-    return History(starts_ms[kept], counts[:, kept])
+    return strategy.merged(History(starts_ms, counts), now_ms)
 
 
 class _Pending:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from banditd_schemas.durations import Duration, milliseconds
 from banditd_schemas.limits import MAX_ARMS, MAX_METRICS, MAX_NAME_CHARACTERS
 
-Policy = Literal["thompson", "horizon", "etc", "fixed"]
+Policy = Literal["thompson", "top-two", "horizon", "etc", "fixed"]
 Reward = Annotated[
     Literal["binary", "value", "count", "first_value"],
     Meta(description='"binary", "value", "count" or "first_value"'),
@@ -26,15 +26,16 @@ Positive = Annotated[float, Meta(ge=1e-12, le=1e12, description="a number above 
 PriorCount = Annotated[float, Meta(ge=0.1, le=1e9)]
 
 _USUAL_REMEMBER_MS = milliseconds("30d")
+_LEARNING = {"thompson", "top-two", "horizon"}
 _POLICY_KEYS = {
     "explore": {"etc"},
     "horizon": {"etc", "horizon"},
     "ends": {"horizon"},
-    "half_life": {"thompson", "horizon"},
+    "half_life": _LEARNING,
     "gap": {"etc"},
     "noise": {"etc"},
     "weights": {"fixed"},
-    "min_weights": {"thompson", "horizon"},
+    "min_weights": _LEARNING,
 }
 
 
@@ -69,6 +70,9 @@ class Metric(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     refunds: EventName | None = None
     cap: Positive | None = None
     better: Better = "higher"
+    guardrail: Annotated[float, Meta(ge=0, le=1000, description="a share such as 0.1")] | None = (
+        None
+    )
 
     def __post_init__(self) -> None:
         if self.window:
@@ -84,9 +88,9 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         tuple[str, ...],
         Meta(min_length=2, max_length=MAX_ARMS, description=f"a list of 2 to {MAX_ARMS} names"),
     ]
-    policy: Annotated[Policy, Meta(description='"thompson", "horizon", "etc" or "fixed"')] = (
-        "thompson"
-    )
+    policy: Annotated[
+        Policy, Meta(description='"thompson", "top-two", "horizon", "etc" or "fixed"')
+    ] = "thompson"
     reward: Reward = "binary"
     window: Duration = "24h"
     clock_skew: Duration = "5s"
@@ -119,11 +123,13 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     ends: Moment | None = None
     gap: Positive | None = None
     noise: Positive | None = None
+    margin: Annotated[float, Meta(gt=0, lt=1, description="a share above 0 and below 1")] = 0.02
+    auto_conclude: Annotated[bool, Meta(description="true or false")] = False
 
     @property
     def learns(self) -> bool:
         """Whether weights follow the counts from moment to moment."""
-        return self.policy in ("thompson", "horizon")
+        return self.policy in _LEARNING
 
     @property
     def window_ms(self) -> int:

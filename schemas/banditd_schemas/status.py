@@ -1,9 +1,17 @@
 """What `GET /v1/status` and `banditd status --json` answer."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from banditd_schemas.allocation import State
-from banditd_schemas.experiment import Better, Policy
+from banditd_schemas.experiment import Better, Policy, Reward
+
+
+class Interval(Struct, gc=False):
+    estimate: float
+    lower: float
+    upper: float
 
 
 class ArmStatus(Struct, gc=False):
@@ -17,6 +25,8 @@ class ArmStatus(Struct, gc=False):
     expected_loss: float
     weight: float
     retired: bool
+    lift: Interval | None = None  # over the control; 95%, however often one looks
+    largest_share: float = 0  # of the arm's reward, from one trial
 
 
 class Regret(Struct, gc=False):
@@ -33,11 +43,24 @@ class MetricArm(Struct, gc=False):
 
     conversions: int
     reward: float
+    lift: Interval | None = None
+    breached: bool = False  # shown to be past the guardrail
 
 
 class MetricStatus(Struct):
     better: Better
     arms: dict[str, MetricArm]
+    reward: Reward = "binary"
+    guardrail: float | None = None
+
+
+class Verdict(Struct):
+    kind: Literal["undecided", "winner", "no_difference"] = "undecided"
+    arm: str | None = None  # the winner
+    leader: str | None = None  # the arm that looks best, among those within their guardrails
+    # While undecided: roughly, if traffic stays split as it is. Null if there is no telling.
+    impressions_needed: int | None = None
+    starved: bool = False  # the arms that stand in the way get too little traffic to be judged
 
 
 class HistoryStatus(Struct):
@@ -57,6 +80,13 @@ class ExperimentStatus(Struct):
     switched: int = 0  # trials that have seen more than one arm
     metrics: dict[str, MetricStatus] = {}
     history: HistoryStatus | None = None
+    saved: Interval | None = None  # reward gained over an even split, with a 90% interval
+    verdict: Verdict = field(default_factory=Verdict)
+    control: str = ""
+    reward: Reward = "binary"
+    better: Better = "higher"
+    margin: float = 0
+    unmatched_share: float = 0  # of its goal's events, those that found no impression
 
 
 class EventCounts(Struct):

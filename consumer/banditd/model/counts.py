@@ -52,6 +52,17 @@ class History:
         ages_ms = np.abs(newest_ms - self.starts_ms) * (1 - _WIDTH_PER_AGE / 3)  # at the middle
         return self.counts * np.exp2(-np.minimum(ages_ms / half_life_ms, 100))[:, None, None]
 
+    def keeping(self, firsts: Ints) -> "History":
+        """Merges each period into the last of these that starts before it."""
+        counts = self.counts.copy()
+        for merged in np.setdiff1d(np.arange(len(self.starts_ms)), firsts)[::-1]:
+            counts[..., merged - 1, :, :] += counts[..., merged, :, :]
+        return History(self.starts_ms[firsts], counts[..., firsts, :, :])
+
+
+def coarsened(history: History, now_ms: int, pinned_ms: int | None = None) -> History:
+    return history.keeping(period_boundaries(history.starts_ms, now_ms, pinned_ms))
+
 
 def period_boundaries(times_ms: Ints, now_ms: int, pinned_ms: int | None = None) -> Ints:
     """Indices of the ascending `times_ms` that start a period.
