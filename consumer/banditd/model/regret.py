@@ -19,7 +19,14 @@ class RegretEstimate:
     estimate: Floats
     lower: Floats
     upper: Floats
-    even_split: Floats
+    saved: Floats  # against an even split; negative if that would have earned more
+    saved_lower: Floats
+    saved_upper: Floats
+
+    @property
+    def even_split(self) -> Floats:
+        """The regret of an even split."""
+        return self.estimate + self.saved
 
 
 def estimate_regret(fitted: Posterior, impressions: Floats) -> RegretEstimate:
@@ -33,16 +40,20 @@ def estimate_regret(fitted: Posterior, impressions: Floats) -> RegretEstimate:
     after_arrival = np.einsum("...p,...pa->...a", exposure.sum(axis=-1), ~absent)
     order = np.argsort(-after_arrival, axis=-1)
     stretches = -np.diff(np.take_along_axis(after_arrival, order, axis=-1), append=0)
-    best = np.maximum.accumulate(np.take_along_axis(draws, order[..., None], axis=-2), axis=-2)
+    arrived = np.take_along_axis(draws, order[..., None], axis=-2)
+    best = np.maximum.accumulate(arrived, axis=-2)
     possible = np.einsum("...a,...ad->...d", stretches, best)
-    means = np.take_along_axis(fitted.belief.mean, order, axis=-1)
-    evenly = (stretches * means.cumsum(axis=-1) / np.arange(1, order.shape[-1] + 1)).sum(axis=-1)
+    shares = stretches / np.arange(1, order.shape[-1] + 1)
+    evenly = np.einsum("...a,...ad->...d", shares, arrived.cumsum(axis=-2))
 
     regret = np.maximum(possible - earned, 0)
     lower, upper = np.quantile(regret, [0.05, 0.95], axis=-1)
     lower = np.where(_arms_differ(fitted.cautious), lower, 0)
-    even_split = np.maximum(possible.mean(axis=-1) - evenly, 0)
-    return RegretEstimate(regret.mean(axis=-1), lower, upper, even_split)
+    saved = earned - evenly
+    saved_lower, saved_upper = np.quantile(saved, [0.05, 0.95], axis=-1)
+    return RegretEstimate(
+        regret.mean(axis=-1), lower, upper, saved.mean(axis=-1), saved_lower, saved_upper
+    )
 
 
 def expected_loss(belief: Belief) -> Floats:
