@@ -45,7 +45,7 @@ def experiments_of(scenario: Scenario, chosen: list[str]) -> dict[str, Experimen
     usual: dict[str, dict[str, Any]] = {
         name: {"policy": name} for name in ("thompson", "horizon", "fixed")
     }
-    known = usual | scenario.policies
+    known = usual | {"top-two": {"policy": "top-two"}} | scenario.policies
     for name in set(chosen) - known.keys():
         raise UserError(f"--policy {name!r}: this scenario has {', '.join(known)}")
     names = chosen or scenario.policies or usual

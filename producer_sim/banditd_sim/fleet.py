@@ -39,11 +39,12 @@ class Fleet:
         self.even_split_regret = 0.0
 
     def run(self, rate: float) -> Iterator[int]:
-        """Yields the number of visitors served, step by step."""
+        """Yields the number of visitors served, step by step. `rate` is the run's average."""
         total, started_s = self._world.scenario.visitors, time.monotonic()
         served = 0
         while served < total:
-            time.sleep(max(0, started_s + served / rate - time.monotonic()))
+            due_s = started_s + self._world.progress_at(served / total) * total / rate
+            time.sleep(max(0, due_s - time.monotonic()))
             with suppress(Unavailable):  # an edge keeps its last good weights
                 self._allocation = self._read_allocation() or self._allocation
             count = min(max(1, round(min(rate * _STEP_S, 10_000))), total - served)
@@ -55,7 +56,7 @@ class Fleet:
 
     def _serve(self, first: int, count: int, run_s: float) -> None:
         world, time_ms = self._world, now_ms()
-        progress = (first + count / 2) / world.scenario.visitors
+        progress = world.progress_at((first + count / 2) / world.scenario.visitors)
         units = [f"{self._prefix}-{number}" for number in range(first, first + count)]
         slots = np.array([self._arms.index(self._allocation.arm_of(unit)) for unit in units])
         shown = np.bincount(slots, minlength=len(self._arms))

@@ -7,6 +7,7 @@ import numpy as np
 from banditd.errors import UserError
 from banditd_sim.scenario import Scenario
 from banditd_sim.virtual import Outcome
+from banditd_sim.world import World
 
 
 def draw(file: Path, title: str, scenario: Scenario, outcomes: dict[str, Outcome]) -> None:
@@ -20,7 +21,7 @@ def draw(file: Path, title: str, scenario: Scenario, outcomes: dict[str, Outcome
     figure.suptitle(title)
     regret, traffic = figure.subplots(1, 2)
     first, outcome = next(iter(outcomes.items()))
-    visitors = np.linspace(0, scenario.visitors, len(outcome.regret_over_time) + 1)[1:]
+    visitors = World.of(scenario, 1).arrivals(len(outcome.regret_over_time))[1:, 0]
     lines = [regret.plot(visitors, each.regret_over_time)[0] for each in outcomes.values()]
     regret.legend(lines, list(outcomes), frameon=False)
     regret.set(xlabel="visitors", ylabel="mean regret so far", ylim=(0, None))

@@ -38,6 +38,19 @@ class Arm(Struct, frozen=True, forbid_unknown_fields=True):
         return value * (1 - self.refunds) / (1 - self.repeats)
 
 
+class Spell(Struct, frozen=True, forbid_unknown_fields=True):
+    """A stretch of the run that is unlike the rest, such as a sale. Overlapping ones multiply."""
+
+    starts: Share
+    ends: Share = 1.0
+    baseline: Factor = 1.0  # on all rates
+    traffic: Factor = 1.0  # on the pace at which visitors arrive
+
+    def __post_init__(self) -> None:
+        if self.ends <= self.starts:
+            raise ValueError("ends: must be after starts")
+
+
 class Habits(Struct, frozen=True, forbid_unknown_fields=True):
     """How a shop's customers behave, whatever their arm."""
 
@@ -57,13 +70,17 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
     visitors: Size = 30_000
     refresh: Size = 100  # visitors between changes of weights
     duration: Duration = "7d"
-    delay: Share = 0.0  # mean of an exponential, cut off at the window
+    delay: Share = 0.0  # the mean, before delays are cut off at the window
+    delays: Annotated[
+        Literal["exponential", "lognormal"], Meta(description='"exponential" or "lognormal"')
+    ] = "exponential"
     window: Share = 0.5
     baseline: Annotated[
         tuple[Factor, Factor], Meta(description="[first, last] factors on all rates, each above 0")
     ] = (1.0, 1.0)
     cycles: Annotated[float, Meta(ge=0, le=1e6, description="a number of cycles")] = 0.0
     swing: Share = 0.5
+    spells: tuple[Spell, ...] = ()
     values: Annotated[
         Literal["normal", "lognormal"], Meta(description='"normal" or "lognormal"')
     ] = "normal"
@@ -98,8 +115,9 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(f"arms.{name}: repeats and refunds need a [shop] table")
             if self.shop and (arm.joins or arm.later_rate is not None):
                 raise ValueError(f"arms.{name}: a shop takes neither joins nor later_rate")
-        if self.shop and (self.values != "lognormal" or self.cycles or self.baseline != (1, 1)):
-            raise ValueError('shop: needs values = "lognormal", and no baseline or cycles')
+        drifts = self.cycles or self.spells or self.baseline != (1, 1)
+        if self.shop and (self.values != "lognormal" or drifts):
+            raise ValueError('shop: needs values = "lognormal", and no baseline, cycles or spells')
 
 
 def built_in_names() -> list[str]:

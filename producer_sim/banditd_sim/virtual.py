@@ -53,13 +53,13 @@ def _play_part(
     steps = math.ceil(world.scenario.visitors / world.scenario.refresh)
     times_ms = _START_MS + np.arange(steps) * max(milliseconds(world.scenario.duration) // steps, 1)
     history = History(times_ms[:0], np.zeros((runs, 0, arms, COLUMNS)))
-    pending = _Pending(world, steps, rng)
+    arrivals, pending = world.arrivals(steps), _Pending(world, steps, rng)
     regret, regret_over_time, shares_over_time = np.zeros(runs), [], []
     for step, now_ms in enumerate(times_ms.tolist()):
         present, midway = world.present(step / steps), (step + 0.5) / steps
         split = np.zeros((runs, arms))
         split[:, present] = strategy.split(history, present, now_ms)
-        before, after = (world.visitors * each // steps for each in (step, step + 1))
+        before, after = arrivals[step : step + 2]
         if strategy.takes_turns:
             shown = _in_turn(split > 0, after) - _in_turn(split > 0, before)
         else:

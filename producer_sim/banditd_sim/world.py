@@ -4,9 +4,12 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from banditd.model.counts import Floats, Ints, Mask
-from banditd_sim.scenario import Scenario
+from banditd_sim.scenario import Scenario, Spell
+
+_LOG_DELAY_SPREAD = 2  # the slowest tenth of conversions take 13 times the median or more
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,34 @@ class World:
     def present(self, progress: float) -> Mask:
         return np.array([arm.joins <= progress for arm in self.scenario.arms.values()])
 
+    def arrivals(self, steps: int) -> Ints:
+        """(step, run): the visitors so far, at the start and after each of these equal steps."""
+        if not self.scenario.spells:
+            return np.arange(steps + 1)[:, None] * self.visitors // steps
+        shares = np.interp(np.linspace(0, 1, steps + 1), *self._traffic())
+        return np.rint(shares[:, None] * self.visitors).astype(np.int64)
+
+    def progress_at(self, share_of_visitors: float) -> float:
+        """When this share of the visitors has arrived."""
+        times, shares = self._traffic()
+        return float(np.interp(share_of_visitors, shares, times))
+
+    def _traffic(self) -> tuple[Floats, Floats]:
+        """The times at which the pace changes, and the share of visitors who have come by each."""
+        edges = (edge for spell in self.scenario.spells for edge in (spell.starts, spell.ends))
+        times = np.unique([0.0, 1.0, *edges])
+        paces = [math.prod(spell.traffic for spell in self._spells(time)) for time in times[:-1]]
+        arrived = np.append(0, np.cumsum(np.diff(times) * paces))
+        return times, arrived / arrived[-1]
+
+    def _spells(self, progress: float) -> list[Spell]:
+        return [spell for spell in self.scenario.spells if spell.starts <= progress < spell.ends]
+
     def rates(self, progress: float) -> Floats:
         first, last = self.scenario.baseline
         cycle = 1 + self.scenario.swing * math.sin(2 * math.pi * self.scenario.cycles * progress)
         factor = first * math.pow(last / first, progress) * cycle
+        factor *= math.prod(spell.baseline for spell in self._spells(progress))
         plain = self.first_rates if progress < 0.5 else self.later_rates
         return np.minimum(plain * factor, 1)
 
@@ -80,8 +107,15 @@ class World:
         return values
 
     def draw_delays(self, rng: np.random.Generator, arms: Ints) -> Floats:
-        """Exponential, given that it is within the window."""
-        means = self.mean_delays
-        within = -np.expm1(-self.scenario.window / np.maximum(means, 1e-12))
-        delays: Floats = -means[arms] * np.log1p(-rng.random(len(arms)) * within[arms])
+        """Given that they are within the window."""
+        means, window, luck = self.mean_delays, self.scenario.window, rng.random(len(arms))
+        delays: Floats
+        if self.scenario.delays == "exponential":
+            within = -np.expm1(-window / np.maximum(means, 1e-12))
+            delays = -means[arms] * np.log1p(-luck * within[arms])
+        else:
+            medians = means * math.exp(-(_LOG_DELAY_SPREAD**2) / 2)
+            longest = max(window, 1e-300) / np.maximum(medians, 1e-12)  # in medians
+            within = special.ndtr(np.log(longest) / _LOG_DELAY_SPREAD)
+            delays = medians[arms] * np.exp(_LOG_DELAY_SPREAD * special.ndtri(luck * within[arms]))
         return delays
