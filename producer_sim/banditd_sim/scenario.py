@@ -80,7 +80,7 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
     ] = (1.0, 1.0)
     cycles: Annotated[float, Meta(ge=0, le=1e6, description="a number of cycles")] = 0.0
     swing: Share = 0.5
-    spells: tuple[Spell, ...] = ()
+    spells: Annotated[dict[str, Spell], Meta(description="[spells.NAME] tables")] = {}
     values: Annotated[
         Literal["normal", "lognormal"], Meta(description='"normal" or "lognormal"')
     ] = "normal"

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -46,12 +47,35 @@ def play(
     )
 
 
+def even_split_regret(world: World) -> Floats:
+    """By run: the expectation of what `play` gives for an even split."""
+    steps = _steps(world)
+    regret = np.zeros(len(world.visitors))
+    for step, visitors in enumerate(np.diff(world.arrivals(steps), axis=0)):
+        gaps = world.gaps((step + 0.5) / steps)[:, world.present(step / steps)]
+        regret += visitors * gaps.mean(axis=1)
+    return regret
+
+
+def end_ms(world: World) -> int:
+    """The time at which an outcome's histories were seen."""
+    return _START_MS + _steps(world) * _step_ms(world)
+
+
+def _steps(world: World) -> int:
+    return math.ceil(world.scenario.visitors / world.scenario.refresh)
+
+
+def _step_ms(world: World) -> int:
+    return max(milliseconds(world.scenario.duration) // _steps(world), 1)
+
+
 def _play_part(
     world: World, strategy: Strategy, rng: np.random.Generator, advance: Callable[[float], object]
 ) -> Outcome:
     runs, arms = world.first_rates.shape
-    steps = math.ceil(world.scenario.visitors / world.scenario.refresh)
-    times_ms = _START_MS + np.arange(steps) * max(milliseconds(world.scenario.duration) // steps, 1)
+    steps = _steps(world)
+    times_ms = _START_MS + np.arange(steps) * _step_ms(world)
     history = History(times_ms[:0], np.zeros((runs, 0, arms, COLUMNS)))
     arrivals, pending = world.arrivals(steps), _Pending(world, steps, rng)
     regret, regret_over_time, shares_over_time = np.zeros(runs), [], []
@@ -110,8 +134,9 @@ class _Pending:
         waits = (within_step + delays * self._steps).astype(int)
         order = np.argsort(waits)
         distinct, firsts = np.unique(waits[order], return_index=True)
-        for wait, part in zip(distinct, np.split(rows[order], firsts[1:]), strict=False):
-            self._due[step + wait].append(part)
+        rows, bounds = rows[order], pairwise([*firsts.tolist(), len(rows)])
+        for wait, (first, end) in zip(distinct.tolist(), bounds, strict=True):
+            self._due[step + wait].append(rows[first:end])
 
     def deliver(self, step: int, history: History, times_ms: Ints) -> None:
         rows = np.concatenate([np.zeros((0, 5)), *self._due.pop(step, [])])

@@ -62,14 +62,14 @@ class World:
 
     def _traffic(self) -> tuple[Floats, Floats]:
         """The times at which the pace changes, and the share of visitors who have come by each."""
-        edges = (edge for spell in self.scenario.spells for edge in (spell.starts, spell.ends))
-        times = np.unique([0.0, 1.0, *edges])
+        spells = self.scenario.spells.values()
+        times = np.unique([0.0, 1.0, *(s.starts for s in spells), *(s.ends for s in spells)])
         paces = [math.prod(spell.traffic for spell in self._spells(time)) for time in times[:-1]]
         arrived = np.append(0, np.cumsum(np.diff(times) * paces))
         return times, arrived / arrived[-1]
 
     def _spells(self, progress: float) -> list[Spell]:
-        return [spell for spell in self.scenario.spells if spell.starts <= progress < spell.ends]
+        return [s for s in self.scenario.spells.values() if s.starts <= progress < s.ends]
 
     def rates(self, progress: float) -> Floats:
         first, last = self.scenario.baseline

@@ -1,9 +1,14 @@
+from functools import partial
+
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 from banditd.errors import UserError
 from banditd_sim.scenario import built_in_names, load_scenario
+from banditd_sim.strategy import Banditd
+from banditd_sim.virtual import even_split_regret, play
 from banditd_sim.world import World
 
 
@@ -40,6 +45,13 @@ def test_heavy_tailed_delays_are_lognormal_within_the_window():
 
 
 def test_a_spell_that_ends_before_it_starts_is_refused(tmp_path):
-    (tmp_path / "s.toml").write_text("spells = [{starts = 0.5, ends = 0.2}]\n[arms.A]\n[arms.B]")
-    with pytest.raises(UserError, match=r"spells.*ends: must be after starts"):
+    (tmp_path / "s.toml").write_text("spells.sale = {starts = 0.5, ends = 0.2}\n[arms.A]\n[arms.B]")
+    with pytest.raises(UserError, match=r"spells.sale.*ends: must be after starts"):
         load_scenario(str(tmp_path / "s.toml"))
+
+
+@pytest.mark.parametrize("name", ["newcomer", "traffic-bursts"])
+def test_the_computed_even_split_agrees_with_a_played_one(name):
+    world = World.of(replace(load_scenario(name), refresh=1000), 50)
+    even = partial(Banditd, world.scenario.experiment({"policy": "fixed"}, name))
+    assert even_split_regret(world)[0] == pytest.approx(play(world, even, 0).regret.mean(), abs=1)
