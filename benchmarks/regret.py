@@ -1,104 +1,218 @@
-"""Regret of banditd's policies and of the baselines, all in one run."""
+"""Regret of banditd and of other methods, and how true its own estimates are. Prints Markdown."""
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from banditd.model.counts import IMPRESSIONS
+from banditd.model.maturity import matured
 from banditd.model.posterior import posterior
 from banditd.model.regret import estimate_regret
-from banditd.tables import console, table
+from banditd_schemas.durations import milliseconds
 from banditd_sim.compare import Summary
 from banditd_sim.past import read_tests, worlds_of
 from banditd_sim.scenario import load_scenario
 from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import play
+from banditd_sim.virtual import end_ms, even_split_regret, play
 from banditd_sim.world import World
-from benchmarks.baselines import PeriodWeighted, Textbook, WaitsOutTheWindow
+from benchmarks.baselines import Discounted, PeriodWeighted, Textbook, WaitsOutTheWindow
 
-MAIN = ["three-arm", "delayed", "fading", "both"]
-OTHERS = ["daily", "rare", "twenty", "revenue", "newcomer", "slow-best", "swap"]
-PERIODS = [1, 3, 10, 30]  # in refreshes; the best for each scenario is reported
+# Every scenario that was at hand while the estimator's constants were chosen.
+TUNED = ["three-arm", "delayed", "fading", "both", "identical", "twenty", "revenue"]
+TUNED += ["daily", "rare", "newcomer", "slow-best", "swap"]
+# Choose no constant by these. One that has been used so moves to the list above.
+HELD_OUT = ["step-down", "step-up", "rising", "short-delay", "heavy-tail", "traffic-bursts"]
+HELD_OUT += ["rate-bursts", "launch", "sale", "shop", "two-arm", "eight"]
+PAST = "past tests"
 
-BASELINES = {"textbook": Textbook, "waits": WaitsOutTheWindow}
-BASELINES |= {length: partial(PeriodWeighted, length) for length in PERIODS}
+PEERS = {
+    "textbook": Textbook,
+    "waits": WaitsOutTheWindow,
+    "period-weighted": PeriodWeighted,
+    "discounted": Discounted,
+}
 OURS = {"banditd": {}, "horizon": {"policy": "horizon"}, "half_life": {"half_life": "1d"}}
-OURS |= {"even": {"policy": "fixed"}}
+
+_REHEARSAL_RUNS = 125
+_RUNS_PER_PAST_TEST = 5
 
 
-def outcome_of(world, label, seed):
-    if label in BASELINES:
-        return play(world, BASELINES[label], seed)
-    return play(world, partial(Banditd, world.scenario.experiment(OURS[label], label)), seed)
+@dataclass(frozen=True)
+class Case:
+    name: str
+    world: World
+    rehearsal: World  # a smaller one, on which each peer's setting is chosen
+
+    @property
+    def methods(self):
+        """Leaves out those whose regret is known without playing."""
+        if not even_split_regret(self.world).any():
+            return ["banditd"]
+        peers = [peer for peer in PEERS if peer != "waits" or self.world.mean_delays.any()]
+        arms_change = (self.world.first_rates != self.world.later_rates).any()
+        return [*peers, "banditd", "horizon", *(["half_life"] if arms_change else [])]
 
 
-def measure(runs, seed, job):
-    """Regret; and for the default policy, its own estimate's mean and coverage."""
-    name, label = job
-    world = World.of(load_scenario(name), runs)
-    outcome = outcome_of(world, label, seed)
-    if label != "banditd":
-        return Summary.of(outcome.regret), None
-    experiment = world.scenario.experiment({}, label)
-    parts = [
-        estimate_regret(posterior(experiment, h.counts), h.counts[..., 0])
-        for h in outcome.histories
-    ]
-    estimate, lower, upper = (
-        np.concatenate([getattr(part, field) for part in parts])
-        for field in ("estimate", "lower", "upper")
+@dataclass(frozen=True)
+class Accuracy:
+    truth: float
+    estimate: float
+    coverage: float
+
+    @classmethod
+    def of(cls, truth, estimate, lower, upper):
+        return cls(truth.mean(), estimate.mean(), ((lower <= truth) & (truth <= upper)).mean())
+
+
+@dataclass(frozen=True)
+class Result:
+    regret: Summary
+    setting: float | None = None
+    estimates: dict[str, Accuracy] | None = None
+
+
+def measure(case, method, seed):
+    if method in PEERS:
+        return measure_peer(case, PEERS[method], seed)
+    experiment = case.world.scenario.experiment(OURS[method], method)
+    outcome = play(case.world, partial(Banditd, experiment), seed)
+    estimates = check_estimates(case.world, experiment, outcome) if method == "banditd" else None
+    return Result(Summary.of(outcome.regret), estimates=estimates)
+
+
+def measure_peer(case, peer, seed):
+    setting = None
+    if peer is not Textbook:
+        setting = min(
+            peer.SETTINGS,
+            key=lambda each: play(case.rehearsal, partial(peer, each), seed + 1).regret.mean(),
+        )
+        peer = partial(peer, setting)
+    return Result(Summary.of(play(case.world, peer, seed).regret), setting)
+
+
+def check_estimates(world, experiment, outcome):
+    """What the daemon would report at the end of each run, against that run's truth."""
+    window_ms = round(world.scenario.window * milliseconds(world.scenario.duration))
+    evidence = [matured(history, window_ms, end_ms(world)).counts for history in outcome.histories]
+    parts = [estimate_regret(posterior(experiment, c), c[..., IMPRESSIONS]) for c in evidence]
+
+    def reported(*fields):
+        return (np.concatenate([getattr(part, field) for part in parts]) for field in fields)
+
+    saved = even_split_regret(world) - outcome.regret
+    return {
+        "saved": Accuracy.of(saved, *reported("saved", "saved_lower", "saved_upper")),
+        "regret": Accuracy.of(outcome.regret, *reported("estimate", "lower", "upper")),
+    }
+
+
+def print_table(title, headings, rows):
+    print(f"\n{title}\n")
+    for row in (headings, ["---", *["--:"] * (len(headings) - 1)], *rows):
+        print(f"| {' | '.join(row)} |")
+
+
+def label(name):
+    return name if name == PAST else f"`{name}`" + (" (tuned)" if name in TUNED else "")
+
+
+def figure(number):
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.1f}"
+
+
+def regret_cell(result):
+    if not result:
+        return ""
+    regret, setting = result.regret, f" at {result.setting:g}" if result.setting else ""
+    return f"{figure(regret.mean)} ± {figure(regret.standard_error)} ({regret.p95:,.0f}){setting}"
+
+
+def print_regret(cases, results):
+    methods = [*PEERS, *OURS]
+    print_table(
+        "Mean expected regret ± standard error (95th percentile). A peer's setting follows `at`: "
+        "the share of the window waited, refreshes in a period, or half-life in run lengths.",
+        ["Scenario", "even split", *methods],
+        (
+            [
+                label(case.name),
+                figure(even_split_regret(case.world).mean()),
+                *(regret_cell(results[case.name].get(method)) for method in methods),
+            ]
+            for case in cases
+        ),
     )
-    covered = (lower <= outcome.regret) & (outcome.regret <= upper)
-    return Summary.of(outcome.regret), (estimate.mean(), covered.mean())
+
+
+def print_ratios(results):
+    rows, ratios = [], {}
+    for name, by_method in results.items():
+        means = {method: result.regret.mean for method, result in by_method.items()}
+        if best := min((peer for peer in PEERS if peer in means), key=means.get, default=None):
+            ours, theirs = means["banditd"], means[best]
+            ratios[name] = ours / theirs
+            rows.append([label(name), best, figure(theirs), figure(ours), f"{ours / theirs:.2f}"])
+    print_table(
+        "banditd's defaults against the best other method for each scenario. Below 1 is better.",
+        ["Scenario", "Best other method", "Its regret", "banditd's", "Ratio"],
+        rows,
+    )
+    rows = []
+    for group, names in {"held out": HELD_OUT, "tuned": TUNED, "all": HELD_OUT + TUNED}.items():
+        if among := [ratios[name] for name in names if name in ratios]:
+            spread = (f"{ratio:.2f}" for ratio in np.quantile(among, [0, 0.5, 1]))
+            rows.append([group, str(len(among)), *spread])
+    print_table("That ratio:", ["Scenarios", "Number", "Lowest", "Median", "Highest"], rows)
+
+
+def print_estimates(results):
+    def cells(estimates):
+        for each in estimates.values():
+            yield from (figure(each.truth), figure(each.estimate), f"{each.coverage:.0%}")
+
+    print_table(
+        "banditd's own figures: their mean, and how often the 90% interval covers the truth.",
+        ["Scenario", "True saved", "Estimate", "Covered", "True regret", "Estimate", "Covered"],
+        ([label(name), *cells(each["banditd"].estimates)] for name, each in results.items()),
+    )
+
+
+def scenario_case(name, runs):
+    scenario = load_scenario(name)
+    return Case(name, World.of(scenario, runs), World.of(scenario, min(runs, _REHEARSAL_RUNS)))
+
+
+def past_case(path):
+    tests = [test for test in read_tests(path, {}) if len(test) == 4]
+    return Case(PAST, *worlds_of(tests, _RUNS_PER_PAST_TEST), *worlds_of(tests[::2], 1))
 
 
 def main():
+    every = HELD_OUT + TUNED
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="*", choices=every, default=every, metavar="SCENARIO")
     parser.add_argument("--past", type=Path, help="also replay the four-arm tests of this CSV")
+    parser.add_argument("--processes", type=int, help="default: one for each core")
     options = parser.parse_args()
-    labels = ["even", "textbook", "waits", "banditd", "horizon"]
-    jobs = [(name, label) for name in MAIN for label in labels + PERIODS]
-    jobs += [(name, label) for name in OTHERS for label in labels if label != "waits"]
-    jobs += [("identical", "banditd"), ("swap", "half_life")]
-    with ProcessPoolExecutor() as pool:
-        results = dict(
-            zip(jobs, pool.map(partial(measure, options.runs, options.seed), jobs), strict=True)
-        )
-
-    def cell(name, label):
-        if (name, label) not in results:
-            return ""
-        summary = results[name, label][0]
-        return f"{summary.mean:,.1f} ± {summary.standard_error:.1f} ({summary.p95:,.0f})"
-
-    def best_period(name):
-        length = min(PERIODS, key=lambda length: results[name, length][0].mean)
-        return f"{cell(name, length)} at {length * load_scenario(name).refresh}"
-
-    out = console()
-    out.print(f"Mean expected regret ± standard error (95th percentile), {options.runs:,} runs")
-    rows = [[name, *(cell(name, label) for label in labels), best_period(name)] for name in MAIN]
-    out.print(table(["scenario", *labels, "period-weighted"], rows))
-    labels = ["even", "textbook", "banditd", "horizon", "half_life"]
-    out.print(
-        table(["scenario", *labels], ([n, *(cell(n, label) for label in labels)] for n in OTHERS))
-    )
-    rows = (
-        [name, f"{summary.mean:.1f}", f"{own[0]:.1f}", f"{own[1]:.1%}"]
-        for (name, _), (summary, own) in results.items()
-        if own
-    )
-    out.print(table(["scenario", "true regret", "estimate", "90% interval covers"], rows))
-    if options.past:
-        (world,) = worlds_of([test for test in read_tests(options.past, {}) if len(test) == 4], 5)
-        for label in ("even", "textbook", "banditd", "horizon"):
-            print(
-                f"{label}: {outcome_of(world, label, options.seed).regret.mean():.1f} lost per test"
-            )
+    cases = [scenario_case(name, options.runs) for name in options.only]
+    cases += [past_case(options.past)] if options.past else []
+    with ProcessPoolExecutor(options.processes) as pool:
+        jobs = {
+            case.name: {m: pool.submit(measure, case, m, options.seed) for m in case.methods}
+            for case in cases
+        }
+    results = {name: {m: job.result() for m, job in each.items()} for name, each in jobs.items()}
+    print(f"{options.runs:,} runs of each scenario, from seed {options.seed}.")
+    print_regret(cases, results)
+    print_ratios(results)
+    print_estimates(results)
 
 
 if __name__ == "__main__":
