@@ -8,26 +8,38 @@ from rich.console import Group
 from banditd.clock import now_ms
 from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog
+from banditd.experiments.entry import Entry
 from banditd.publish.analysis import Analysis
 from banditd.publish.status import build_status
+from banditd.report.answers import breaches, starvation
+from banditd.report.cautions import cautions
+from banditd.report.wording import amount, change, listed, percent, roughly, span, state_of
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store
 from banditd.tables import console, table
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
-from banditd_schemas.status import ExperimentStatus, MetricStatus, Status
+from banditd_schemas.status import ExperimentStatus, Interval, MetricStatus, Status
 
 
 def read_status(store: Store) -> Status:
+    return status_of(store, read_experiments(store).live)
+
+
+def read_experiments(store: Store) -> Catalog:
     catalog = read_catalog(store, Catalog())
     if not catalog.revision:
         raise UserError(f"Redis at {store.address} has no experiments yet: start `banditd run`")
+    return catalog
+
+
+def status_of(store: Store, entries: list[Entry]) -> Status:
     analysis = Analysis(store, compacting=False)
-    analysis.update(catalog.shown, now_ms())
-    documents = read_allocations(store, list(catalog.entries))
+    analysis.update([entry.shown for entry in entries], now_ms())
+    documents = read_allocations(store, [entry.name for entry in entries])
     allocations = {name: msgspec.json.decode(d, type=Allocation) for name, d in documents.items()}
-    return build_status(store, catalog.live, analysis.findings, allocations, store.memory())
+    return build_status(store, entries, analysis.findings, allocations, store.memory())
 
 
 def show_status(config: Config, *, as_json: bool) -> None:
@@ -48,7 +60,7 @@ def show_status(config: Config, *, as_json: bool) -> None:
 
 
 def render_experiment(name: str, experiment: ExperimentStatus) -> Group:
-    state = f"concluded on {experiment.winner}" if experiment.winner else experiment.state
+    state = state_of(experiment.state, experiment.winner)
     regret = experiment.regret
     rows = (
         (
@@ -57,6 +69,7 @@ def render_experiment(name: str, experiment: ExperimentStatus) -> Group:
             f"{each.conversions:,}",
             f"{each.reward:,.10g}",
             f"{each.mean:.4g}",
+            _lift(each.lift),
             f"{each.prob_best:.1%}",
             f"{each.expected_loss:.2g}",
             f"{each.weight:.2%}",
@@ -69,6 +82,7 @@ def render_experiment(name: str, experiment: ExperimentStatus) -> Group:
         "conversions",
         "reward",
         "mean",
+        "lift (95%)",
         "P(best)",
         "exp. loss",
         "weight",
@@ -84,14 +98,39 @@ def render_experiment(name: str, experiment: ExperimentStatus) -> Group:
 
 
 def _render_metric(name: str, metric: MetricStatus) -> Group:
-    rows = ((arm, f"{a.conversions:,}", f"{a.reward:,.10g}") for arm, a in metric.arms.items())
+    rows = (
+        (arm, f"{each.conversions:,}", f"{each.reward:,.10g}", _lift(each.lift))
+        for arm, each in metric.arms.items()
+    )
     heading = f"metric {name} ({metric.better} is better)"
-    return Group(heading, table(["arm", "conversions", "reward"], rows))
+    if metric.guardrail is not None:
+        heading += f", guardrail {percent(metric.guardrail)}"
+    return Group(heading, table(["arm", "conversions", "reward", "lift (95%)"], rows))
+
+
+def _lift(lift: Interval | None) -> str:
+    return f"{change(lift.estimate)} ({span(lift, change)})" if lift else ""
 
 
 def _remarks(experiment: ExperimentStatus) -> Iterator[str]:
-    if history := experiment.history:
-        doing = "recounting (these are the old counts)" if history.recount else "reading history"
-        yield f"{doing}: {history.records_read:,} of {history.records:,} records"
+    yield f"verdict: {_verdict(experiment)}"
+    if experiment.verdict.starved and not experiment.winner:
+        yield starvation(experiment)
+    for arm, metrics in breaches(experiment).items():
+        yield f"breached: {arm} is past the guardrail of {listed(metrics)}"
+    yield from (f"caution: {caution}" for caution in cautions(experiment))
     if experiment.switched:
         yield f"trials that saw more than one arm: {experiment.switched:,}"
+    if saved := experiment.saved:
+        yield f"saved against an even split: {amount(saved.estimate)} (90%: {span(saved, amount)})"
+
+
+def _verdict(experiment: ExperimentStatus) -> str:
+    verdict = experiment.verdict
+    if verdict.kind == "winner":
+        return f"{verdict.arm} is the winner"
+    if verdict.kind == "no_difference":
+        return f"no difference, within {percent(experiment.margin)}"
+    if verdict.impressions_needed is None or experiment.winner:
+        return "undecided"
+    return f"undecided; roughly {roughly(verdict.impressions_needed)} more impressions needed"

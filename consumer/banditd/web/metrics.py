@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from banditd.web.view import View
 from banditd.web.vitals import Vitals
+from banditd_schemas.status import Interval
 
 _REGRET = {
     "estimate": "Reward given up against always playing the best arm (posterior mean)",
@@ -44,6 +45,7 @@ class Scrape:
 
     def collect(self) -> Iterator[Metric]:
         yield from self._experiments()
+        yield from self._answers()
         yield from self._pipeline()
 
     def _experiments(self) -> Iterator[Metric]:
@@ -91,6 +93,71 @@ class Scrape:
             "Time since the allocation last changed",
             ["experiment"],
             (([name], _age_s(made_s)) for name, made_s in self.view.allocated_s.items()),
+        )
+
+    def _answers(self) -> Iterator[Metric]:
+        """A figure that is unknown or cannot matter has no series, which keeps scrapes small."""
+        experiments = self.view.status.experiments.items()
+        by_arm, by_metric = ["experiment", "arm"], ["experiment", "metric", "arm"]
+        yield from _intervals(
+            "saved",
+            "Reward gained over an even split, with a 90% interval",
+            ["experiment"],
+            (([name], each.saved) for name, each in experiments),
+        )
+        yield from _intervals(
+            "arm_lift",
+            "Relative change against the control, with an always valid 95% interval",
+            by_arm,
+            (([name, arm], a.lift) for name, each in experiments for arm, a in each.arms.items()),
+        )
+        measured = [
+            ([name, metric_name, arm], metric, counts)
+            for name, each in experiments
+            for metric_name, metric in each.metrics.items()
+            for arm, counts in metric.arms.items()
+        ]
+        yield from _intervals(
+            "metric_lift",
+            "Relative change of this metric against the control, with an always valid 95% interval",
+            by_metric,
+            ((labels, counts.lift) for labels, _, counts in measured),
+        )
+        yield _gauge(
+            "metric_breached",
+            "1 if the arm is shown to be past this metric's guardrail",
+            by_metric,
+            ((labels, c.breached) for labels, of, c in measured if of.guardrail is not None),
+        )
+        yield _gauge(
+            "verdict_info",
+            "The verdict's kind, and the winner if there is one",
+            ["experiment", "kind", "arm"],
+            (([name, each.verdict.kind, each.verdict.arm or ""], 1) for name, each in experiments),
+        )
+        needed = (([name], each.verdict.impressions_needed) for name, each in experiments)
+        yield _gauge(
+            "verdict_impressions_needed",
+            "Roughly how many more impressions a verdict needs, at today's split",
+            ["experiment"],
+            ((labels, count) for labels, count in needed if count is not None),
+        )
+        yield _gauge(
+            "arm_largest_share",
+            "Share of the arm's reward that came from one trial, where rewards are not binary",
+            by_arm,
+            (
+                ([name, arm], a.largest_share)
+                for name, each in experiments
+                if each.reward != "binary"
+                for arm, a in each.arms.items()
+            ),
+        )
+        yield _gauge(
+            "unmatched_share",
+            "Share of the goal's events that found no impression",
+            ["experiment"],
+            (([name], each.unmatched_share) for name, each in experiments),
         )
 
     def _pipeline(self) -> Iterator[Metric]:
@@ -159,6 +226,15 @@ def _age_s(moment_s: float) -> float:
 
 def _by_label(counts: dict[str, int]) -> Samples:
     return (([label], count) for label, count in counts.items())
+
+
+def _intervals(
+    name: str, meaning: str, labels: list[str], samples: Iterable[tuple[list[str], Interval | None]]
+) -> Iterator[Metric]:
+    known = [(values, interval) for values, interval in samples if interval]
+    for part in ("estimate", "lower", "upper"):
+        numbers = ((values, getattr(interval, part)) for values, interval in known)
+        yield _gauge(f"{name}_{part}", f"{meaning}: {part}", labels, numbers)
 
 
 def _gauge(name: str, meaning: str, labels: list[str], samples: Samples) -> Metric:

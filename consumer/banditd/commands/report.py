@@ -1,0 +1,88 @@
+"""`banditd report`. It reads Redis alone, so it works while no daemon runs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from rich.console import RenderableType
+
+from banditd.clock import now_ms
+from banditd.commands.status import read_experiments, status_of
+from banditd.errors import UserError
+from banditd.experiments.entry import Entry
+from banditd.model.counts import gather
+from banditd.report.cautions import notices_about
+from banditd.report.comparison import Comparison
+from banditd.report.content import HOW_TO_READ, Report, build_report, caption
+from banditd.report.page import render_page
+from banditd.report.timeline import Timeline, timeline_of
+from banditd.report.wording import UNITS, amount, change, signed, with_span
+from banditd.store.connection import Store
+from banditd.store.ledger import read_ledgers, to_counts
+from banditd.tables import console, table
+from banditd.terminal import plain
+from banditd_schemas.config import Config
+
+
+def show_report(config: Config, name: str, *, as_json: bool, html: Path | None) -> None:
+    if as_json and html:
+        raise UserError("give either --json or --html, not both")
+    report = read_report(config, name)
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(report)).decode())
+    elif html:
+        try:
+            html.write_text(render_page(report), encoding="utf-8")
+        except OSError as error:
+            raise UserError(f"cannot write {html}: {error.strerror}") from None
+    else:
+        console().print(*_render(report), sep="\n")
+
+
+def read_report(config: Config, name: str) -> Report:
+    store = Store(config)
+    catalog = read_experiments(store)
+    entry, now = catalog.find(name), now_ms()
+    status = status_of(store, [entry])
+    if name not in status.experiments:
+        raise UserError(f"{name!r} has no report: its counts are unusable")
+    notices = notices_about(name, status.notices, {*catalog.entries, *config.experiments})
+    timeline = _read_timeline(store, entry.shown, now)
+    return build_report(name, status.experiments[name], notices, timeline, now)
+
+
+def _read_timeline(store: Store, entry: Entry, now_ms: int) -> Timeline | None:
+    (ledger,) = read_ledgers(store, [entry])
+    rows = to_counts(ledger).of_metric(0)
+    end_ms = min(int(rows.shown_ms().max(initial=0)), now_ms)
+    return timeline_of(gather(rows, len(entry.slots), now_ms), list(entry.slots), end_ms)
+
+
+def _render(report: Report) -> Iterator[RenderableType]:
+    yield f"{report.experiment}: {report.summary}"
+    yield from (f"Caution: {plain(caution)}" for caution in report.cautions)
+    for answer in report.answers.values():
+        yield f"\n{answer.question}"
+        yield from (f"  {sentence}" for sentence in answer.sentences)
+    for comparison in (report.reward, *report.metrics):
+        yield from _render_comparison(comparison)
+    yield f"\n{HOW_TO_READ}"
+
+
+def _render_comparison(comparison: Comparison) -> Iterator[RenderableType]:
+    rows = (
+        (
+            row.arm,
+            ", ".join(comparison.remarks(row)),
+            f"{row.people:,}",
+            amount(row.reward),
+            "" if row is comparison.control else with_span(row.lift, change),
+            with_span(row.per_thousand, signed) if row.per_thousand else "",
+        )
+        for row in comparison.rows
+    )
+    total = UNITS[comparison.reward].removeprefix("in ")
+    yield f"\n{caption(comparison)}"
+    yield table(["arm", "", "people", total, "lift", "per 1,000 people"], rows, left=2)
+    if comparison.left_out:
+        yield f"Arms not shown: {comparison.left_out}. --json has them all."

@@ -1,0 +1,61 @@
+"""Numbers and names as they stand in a sentence."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from banditd_schemas.experiment import Reward
+from banditd_schemas.status import Interval
+
+UNITS: dict[Reward, str] = {
+    "binary": "conversions",
+    "count": "events",
+    "value": "in value",
+    "first_value": "in value",
+}
+_NAMES_IN_A_SENTENCE = 5
+
+
+def amount(number: float, sign: str = "") -> str:
+    """Three significant digits, or every digit before the point."""
+    if not math.isfinite(number):
+        return "no limit"
+    if number == 0:
+        return "0"
+    decimals = min(max(2 - math.floor(math.log10(abs(number))), 0), 6)
+    text = f"{number:{sign},.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def signed(number: float) -> str:
+    return amount(number, "+")
+
+
+def percent(share: float) -> str:
+    return f"{amount(100 * share)}%"
+
+
+def change(share: float) -> str:
+    return f"{share:+,.1%}" if math.isfinite(share) else "no limit"
+
+
+def roughly(count: int) -> str:
+    return f"{round(count, 2 - len(str(count))):,}"
+
+
+def span(interval: Interval, spell: Callable[[float], str]) -> str:
+    return f"{spell(interval.lower)} to {spell(interval.upper)}"
+
+
+def with_span(interval: Interval | None, spell: Callable[[float], str]) -> str:
+    return f"{spell(interval.estimate)} ({span(interval, spell)})" if interval else "not yet known"
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _NAMES_IN_A_SENTENCE:
+        named = _NAMES_IN_A_SENTENCE - 1
+        names = [*names[:named], f"{len(names) - named} more"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+
+
+def state_of(state: str, winner: str | None) -> str:
+    return f"concluded on {winner}" if winner else state
