@@ -1,7 +1,7 @@
 """The `banditd` command. Each subcommand imports what it needs, so that --help is instant."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -28,10 +28,25 @@ def run(config: ConfigFile) -> None:
 
 @app.command()
 def status(config: ConfigFile, as_json: AsJson = False) -> None:
-    """Show arms, counts, weights, chances of being best, and regret."""
+    """Show arms, counts, weights, lift, the verdict and regret."""
     from banditd.commands.status import show_status
 
     show_status(_load(config), as_json=as_json)
+
+
+@app.command()
+def report(
+    experiment: str,
+    config: ConfigFile,
+    as_json: AsJson = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write one HTML file, with plots.")
+    ] = None,
+) -> None:
+    """Say which arm won, by how much, whether to stop, what it earned and whether it hurt."""
+    from banditd.commands.report import show_report
+
+    show_report(_load(config), experiment, as_json=as_json, html=html)
 
 
 @app.command()
@@ -93,11 +108,17 @@ def recount(
 
 
 @app.command()
-def export(config: ConfigFile, experiment: Annotated[str | None, typer.Argument()] = None) -> None:
+def export(
+    config: ConfigFile,
+    experiment: Annotated[str | None, typer.Argument()] = None,
+    by: Annotated[
+        Literal["day", "hour"] | None, typer.Option(help="Give whole UTC days or hours.")
+    ] = None,
+) -> None:
     """Print counts per period and arm as CSV."""
     from banditd.commands.export import export
 
-    export(_load(config), experiment)
+    export(_load(config), experiment, by)
 
 
 @app.command()

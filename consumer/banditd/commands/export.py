@@ -7,20 +7,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from banditd.clock import now_ms
-from banditd.counting.counts import SWITCHED, Counts
+from banditd.counting.counts import DAY_MS, HOUR_MS, SWITCHED, Counts
 from banditd.experiments.catalog import Catalog
 from banditd.experiments.entry import Entry
-from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD, SQUARES, by_period, gather
+from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD, SQUARES, Ints, by_period, gather
 from banditd.policy.allocate import rfc3339
 from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store
-from banditd.store.ledger import read_ledgers, to_counts
+from banditd.store.ledger import hourly_from_ms, read_calendar, read_ledgers, to_counts
 from banditd_schemas.config import Config
 
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets take the wide ones too
 
 
-def export(config: Config, name: str | None) -> None:
+def export(config: Config, name: str | None, by: str | None = None) -> None:
     store = Store(config)
     catalog = read_catalog(store, Catalog())
     entries = [catalog.find(name).shown] if name else catalog.shown
@@ -32,21 +32,43 @@ def export(config: Config, name: str | None) -> None:
     sys.stdout.write("," if metrics else "")
     out.writerow(more)
     for entry in entries:
-        (ledger,) = read_ledgers(store, [entry])
-        out.writerows(_lines(entry, to_counts(ledger), metrics))
+        counts, starts_ms = _by_calendar(store, entry, by) if by else _by_age(store, entry)
+        if len(starts_ms):
+            out.writerows(_lines(entry, counts, starts_ms, metrics))
 
 
-def _lines(entry: Entry, counts: Counts, metrics: list[str]) -> Iterator[list[object]]:
+def _by_age(store: Store, entry: Entry) -> tuple[Counts, Ints]:
+    counts = to_counts(*read_ledgers(store, [entry])).as_counted()
+    return counts, gather(counts.of_metric(0), len(entry.slots), now_ms()).starts_ms
+
+
+def _by_calendar(store: Store, entry: Entry, by: str) -> tuple[Counts, Ints]:
+    counts = read_calendar(store, entry)
+    if by == "hour" and (counts.time_ms < (from_ms := hourly_from_ms(counts))).any():
+        _note(f"{entry.name!r} has one row for each whole day before {rfc3339(from_ms)}")
+    if entry.format_1:
+        _note(f"what 0.1.0 counted for {entry.name!r} is dated by the start of its periods")
+    counts = counts.floored(HOUR_MS if by == "hour" else DAY_MS)
+    return counts, np.unique(counts.time_ms)
+
+
+def _note(text: str) -> None:
+    sys.stderr.write(f"note: {text}\n")
+
+
+def _lines(
+    entry: Entry, counts: Counts, starts_ms: Ints, metrics: list[str]
+) -> Iterator[list[object]]:
     arms = len(entry.slots)
-    history = gather(counts.of_metric(0), arms, now_ms())
-    switched = by_period(counts.of_metric(SWITCHED), arms, history.starts_ms)
+    main, switched = (by_period(counts.of_metric(each), arms, starts_ms) for each in (0, SWITCHED))
     measured = {
-        name: by_period(counts.of_metric(number), arms, history.starts_ms)
+        name: by_period(counts.of_metric(number), arms, starts_ms)
         for number, name in enumerate(entry.definition.measured, 1)
     }
-    for period, arm in zip(*np.nonzero(history.counts[..., :SQUARES].any(axis=-1)), strict=True):
-        own = history.counts[period, arm].tolist()
-        line: list[object] = [_inert(entry.name), rfc3339(int(history.starts_ms[period]))]
+    counted = [each[..., :SQUARES].any(axis=-1) for each in (main, switched, *measured.values())]
+    for period, arm in zip(*np.nonzero(np.any(counted, axis=0)), strict=True):
+        own = main[period, arm].tolist()
+        line: list[object] = [_inert(entry.name), rfc3339(int(starts_ms[period]))]
         line += _inert(entry.slots[arm]), round(own[IMPRESSIONS]), round(own[CONVERSIONS])
         line += own[REWARD], round(switched[period, arm, CONVERSIONS])
         for name in metrics:

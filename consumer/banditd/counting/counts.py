@@ -6,9 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from banditd.counting.table import Numbers, Table, column, combined, firsts
-from banditd.model.counts import COLUMNS, Amounts, Floats, Ints, add_up
+from banditd.model.counts import (
+    COLUMNS,
+    IMPRESSIONS,
+    Amounts,
+    Floats,
+    Ints,
+    add_up,
+    by_period,
+    corrections,
+)
 
+HOUR_MS = 3_600_000
 DAY_MS = 86_400_000
+FIRST_OWN_METRIC = 200  # from here on, metrics are only added up, and never compared
 SWITCHED = 255  # a metric of our own: its conversions are the trials that saw a second arm
 
 
@@ -22,10 +33,44 @@ class Counts(Table):
     segment: Numbers = column("<u2")
     arm: Numbers = column("<u2")
     amounts: Floats = column(("<f8", COLUMNS))
+    # What the model adds to the amounts of a row that spans a change of the split.
+    adjustments: Floats = column(("<f4", COLUMNS))
+
+    @property
+    def arm_count(self) -> int:
+        return int(self.arm.max(initial=0)) + 1
 
     def of_metric(self, metric: int) -> Amounts:
+        """For comparing arms. Only the impressions are sure to be as counted."""
         own = self[self.metric == metric]
-        return Amounts(own.time_ms, own.arm.astype(np.int64), own.amounts)
+        return Amounts(own.time_ms, own.arm.astype(np.int64), own.amounts + own.adjustments)
+
+    def as_counted(self) -> "Counts":
+        return replace(self, adjustments=np.zeros_like(self.adjustments))
+
+    def at(self, starts_ms: Ints) -> "Counts":
+        """Summed into the periods with these starts."""
+        times_ms = starts_ms[np.searchsorted(starts_ms[1:], self.time_ms, side="right")]
+        return replace(self, time_ms=times_ms).summed(times_ms)
+
+    def floored(self, widths_ms: int | Ints) -> "Counts":
+        times_ms = self.time_ms - self.time_ms % widths_ms
+        return replace(self, time_ms=times_ms).summed(times_ms)
+
+    def merged(self, starts_ms: Ints, firsts: Ints) -> "Counts":
+        """One experiment's periods, merged at `firsts`. Each metric's comparison is preserved."""
+        parts, arms = [self], self.arm_count
+        if len(firsts) < len(starts_ms):
+            trials = by_period(self.of_metric(0), arms, starts_ms)[..., IMPRESSIONS]
+            cells = {
+                "time_ms": starts_ms[firsts].repeat(arms),
+                "arm": np.tile(np.arange(arms), len(firsts)),
+            }
+            for metric in np.unique(self.metric[self.metric < FIRST_OWN_METRIC]).tolist():
+                counts = by_period(self.of_metric(metric), arms, starts_ms)
+                added = corrections(trials, counts, firsts).reshape(-1, COLUMNS)
+                parts.append(Counts.of(len(added), metric=metric, adjustments=added, **cells))
+        return Counts.joined(parts).at(starts_ms[firsts])
 
     def summed(self, periods: Ints) -> "Counts":
         """One row for each cell and period that adds up to anything, at its earliest time."""
@@ -38,10 +83,12 @@ class Counts(Table):
         heads = self[order[starts]]
         np.minimum.at(heads.time_ms, groups, self.time_ms)
         sums = replace(heads, amounts=add_up(groups, self.amounts, len(heads)))
+        if self.adjustments.any():
+            sums.adjustments[:] = add_up(groups, self.adjustments, len(heads))
         return sums.nonzero()
 
     def nonzero(self) -> "Counts":
-        return self[np.flatnonzero(self.amounts.any(axis=1))]
+        return self[np.flatnonzero(self.amounts.any(axis=1) | self.adjustments.any(axis=1))]
 
 
 @dataclass(frozen=True)

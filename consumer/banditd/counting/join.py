@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from banditd.counting.counts import Counts, Tally
+from banditd.counting.counts import HOUR_MS, Counts, Tally
 from banditd.counting.identity import first_links
 from banditd.counting.people import People
 from banditd.counting.rows import Impressions, Keyed, Links, Rows
@@ -13,10 +13,12 @@ from banditd.counting.rules import Rules
 from banditd.counting.shortcuts import plain_repeats, strangers
 from banditd.counting.table import combined, distinct, find, firsts
 from banditd.counting.tally import first_impressions, tally
+from banditd.model.counts import IMPRESSIONS, Ints, changes_of_split
 
 # A batch from a backlog spans hours. Its trials share rows that are at most this share of their
 # age wide, on a power-of-two grid, so a row always lies within one of the model's periods.
 _WIDTH_PER_AGE = 1 / 64
+_FEW_ROWS = 1000  # of one experiment: these are not worth coarsening
 MOST_LINKED_IDS = 10_000  # weaker ids for one stronger id
 
 
@@ -76,11 +78,26 @@ def _started(first: Impressions, rules: Rules) -> Counts:
 
 
 def _coarsened(counts: Counts, rules: Rules, now_ms: int) -> Counts:
+    counts = counts.floored(rules.tick_ms[rules.places(counts.experiment)])
     places = rules.places(counts.experiment)
-    ticks_ms = rules.tick_ms[places]
-    times_ms = counts.time_ms - counts.time_ms % ticks_ms
-    newest_ms = np.zeros(len(rules.numbers), dtype=np.int64)
-    np.maximum.at(newest_ms, places, np.minimum(times_ms, now_ms))
-    widest_ms = np.maximum((newest_ms[places] - times_ms) * _WIDTH_PER_AGE, 1)
-    shifts = np.log2(widest_ms).astype(np.int64) * (ticks_ms > 1)
-    return replace(counts, time_ms=times_ms).summed(times_ms >> shifts << shifts)
+    # A row with no impression keeps its tick, to find its side of a change seen in another batch.
+    shown = (counts.amounts[:, IMPRESSIONS] > 0) & (rules.tick_ms[places] > 1)
+    crowded = np.flatnonzero(np.bincount(places[shown]) > _FEW_ROWS)
+    if not len(crowded):
+        return counts
+    times_ms = counts.time_ms.copy()
+    for place in crowded:
+        own = shown & (places == place)
+        times_ms[own] = _row_starts_ms(counts[own], now_ms)
+    return replace(counts, time_ms=times_ms).summed(times_ms)
+
+
+def _row_starts_ms(shown: Counts, now_ms: int) -> Ints:
+    """No row spans a change of the split, or two hours."""
+    times_ms, places = np.unique(shown.time_ms, return_inverse=True)
+    widest_ms = np.maximum((min(times_ms[-1], now_ms) - times_ms) * _WIDTH_PER_AGE, 1)
+    shifts = np.log2(widest_ms).astype(np.int64)
+    starts = firsts(times_ms >> shifts << shifts) | firsts(times_ms // HOUR_MS)
+    starts |= changes_of_split(shown.of_metric(0), shown.arm_count, times_ms)
+    starts_ms: Ints = times_ms[starts][starts.cumsum() - 1][places]
+    return starts_ms

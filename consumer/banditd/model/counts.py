@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from banditd.model.periods import confounding, split_changes, within_budget
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -19,6 +21,7 @@ IMPRESSIONS, CONVERSIONS, REWARD, SQUARES, DELAYS = range(COLUMNS)  # squared re
 # A period is at most this share of its age, so a year takes about 150 of them.
 _WIDTH_PER_AGE = 1 / 4
 _NARROWEST_MS = 1
+_SCANNED_CELLS = 1 << 19  # bounds the memory that finding changes in a backlog takes
 MILLION = 1e6
 
 
@@ -54,20 +57,59 @@ class History:
 
     def keeping(self, firsts: Ints) -> "History":
         """Merges each period into the last of these that starts before it."""
-        counts = self.counts.copy()
-        for merged in np.setdiff1d(np.arange(len(self.starts_ms)), firsts)[::-1]:
-            counts[..., merged - 1, :, :] += counts[..., merged, :, :]
-        return History(self.starts_ms[firsts], counts[..., firsts, :, :])
+        return History(self.starts_ms[firsts], np.add.reduceat(self.counts, firsts, axis=-3))
 
 
 def coarsened(history: History, now_ms: int, pinned_ms: int | None = None) -> History:
-    return history.keeping(period_boundaries(history.starts_ms, now_ms, pinned_ms))
+    """What gathering and then compacting do to a ledger."""
+    starts = _on_grid(history.starts_ms, now_ms, pinned_ms)
+    starts |= split_changes(history.counts[..., IMPRESSIONS])
+    history = history.keeping(np.flatnonzero(starts))
+    firsts = affordable(history.starts_ms, history.counts[..., IMPRESSIONS], now_ms, pinned_ms)
+    if len(firsts) == len(history.starts_ms):
+        return history
+    merged = history.keeping(firsts)
+    added = corrections(history.counts[..., IMPRESSIONS], history.counts, firsts)
+    return History(merged.starts_ms, merged.counts + added)
 
 
-def period_boundaries(times_ms: Ints, now_ms: int, pinned_ms: int | None = None) -> Ints:
-    """Indices of the ascending `times_ms` that start a period.
+def affordable(
+    starts_ms: Ints,
+    trials: Floats,
+    now_ms: int,
+    pinned_ms: int | None = None,
+    settled_ms: int | None = None,
+) -> Ints:
+    """Indices of the periods that bounded state keeps. After `settled_ms`, conversions are due."""
+    ages_ms = np.abs(min(now_ms, int(starts_ms[-1])) - starts_ms)
+    waiting = None if settled_ms is None else starts_ms > settled_ms
+    return within_budget(trials, ages_ms, _on_grid(starts_ms, now_ms, pinned_ms), waiting)
 
-    Periods are cells of a power-of-two grid that coarsens with age, so they only ever merge.
+
+def corrections(trials: Floats, counts: Floats, firsts: Ints) -> Floats:
+    """What to add to periods merged at `firsts`, for the arms to compare as they did apart."""
+    merged = np.add.reduceat(counts, firsts, axis=-3)
+    converted = merged[..., CONVERSIONS, None]
+    pooled = merged.sum(axis=-2, keepdims=True) / converted.sum(axis=-2, keepdims=True).clip(1e-9)
+    typical = np.where(converted > 0, merged / converted.clip(1e-9), pooled)  # of one conversion
+    added = -confounding(trials, counts[..., CONVERSIONS], firsts)[..., None] * typical
+    added[..., IMPRESSIONS] = 0
+    if not np.allclose(counts[..., REWARD], counts[..., CONVERSIONS]):
+        # The value of a conversion has baselines of its own.
+        sizes = np.abs(counts[..., REWARD])
+        owed = confounding(counts[..., CONVERSIONS], sizes, firsts)
+        whole = np.add.reduceat(sizes, firsts, axis=-2)
+        scale = 1 - owed / np.where(whole > 0, whole, np.inf)
+        for column, factor in ((REWARD, scale), (SQUARES, scale**2)):
+            added[..., column] += (merged + added)[..., column] * (factor - 1)
+    added[..., np.diff(firsts, append=trials.shape[-2]) == 1, :, :] = 0
+    return added
+
+
+def _on_grid(times_ms: Ints, now_ms: int, pinned_ms: int | None) -> Mask:
+    """Which of the ascending `times_ms` start a period, whatever the split.
+
+    These are cells of a power-of-two grid that coarsens with age, so they only ever merge.
     None spans `pinned_ms`.
     """
     newest_ms = min(now_ms, int(times_ms[-1]))
@@ -78,22 +120,37 @@ def period_boundaries(times_ms: Ints, now_ms: int, pinned_ms: int | None = None)
     starts[1:] = cells[:-1] != times_ms[1:] >> shift[:-1]
     if pinned_ms is not None:
         starts[1:] |= (times_ms[:-1] < pinned_ms) & (times_ms[1:] >= pinned_ms)
-    return np.flatnonzero(starts)
+    return starts
+
+
+def changes_of_split(rows: Amounts, arm_count: int, shown_ms: Ints) -> Mask:
+    """Which of the rows' `shown_ms` start a new split."""
+    step = 1 + len(shown_ms) * arm_count // _SCANNED_CELLS
+    scanned_ms, changes = shown_ms[::step], np.zeros(len(shown_ms), dtype=bool)
+    cells = _cells(rows, arm_count, scanned_ms)
+    trials = np.bincount(cells, rows.counts[:, IMPRESSIONS], len(scanned_ms) * arm_count)
+    changes[::step] = split_changes(trials.reshape(-1, arm_count).astype(float, copy=False))
+    return changes
 
 
 def gather(rows: Amounts, arm_count: int, now_ms: int, pinned_ms: int | None = None) -> History:
-    """Sums rows into periods."""
+    """Sums rows into periods, of which none spans a change of the split."""
     shown_ms = rows.shown_ms()
     if not len(shown_ms):
         return History(shown_ms, np.zeros((0, arm_count, COLUMNS)))
     # Only impressions start periods: a late conversion then finds the one that its own joined.
-    starts_ms = shown_ms[period_boundaries(shown_ms, now_ms, pinned_ms)]
+    starts = _on_grid(shown_ms, now_ms, pinned_ms) | changes_of_split(rows, arm_count, shown_ms)
+    starts_ms = shown_ms[starts]
     return History(starts_ms, by_period(rows, arm_count, starts_ms))
 
 
 def by_period(rows: Amounts, arm_count: int, starts_ms: Ints) -> Floats:
-    cells = np.searchsorted(starts_ms[1:], rows.times_ms, side="right") * arm_count + rows.arms
+    cells = _cells(rows, arm_count, starts_ms)
     return add_up(cells, rows.counts, len(starts_ms) * arm_count).reshape(-1, arm_count, COLUMNS)
+
+
+def _cells(rows: Amounts, arm_count: int, starts_ms: Ints) -> Ints:
+    return np.searchsorted(starts_ms[1:], rows.times_ms, side="right") * arm_count + rows.arms
 
 
 def add_up(cells: Ints, amounts: Floats, size: int) -> Floats:

@@ -8,8 +8,17 @@ import numpy as np
 from msgspec import Struct
 
 from banditd.counting.counts import Counts
-from banditd.counting.table import combined
-from banditd.model.counts import COLUMNS, CONVERSIONS, IMPRESSIONS, Ints, add_up
+from banditd.counting.table import Hashes, combined, firsts
+from banditd.model.counts import (
+    COLUMNS,
+    CONVERSIONS,
+    IMPRESSIONS,
+    Floats,
+    Ints,
+    Mask,
+    add_up,
+    changes_of_split,
+)
 from banditd.store.ledger import ROW_BYTES, to_bytes, to_counts
 
 EVIDENCE_HEADER = "banditd.evidence"
@@ -68,13 +77,27 @@ def condensed(counts: Counts, earlier: Grid, now_ms: int) -> tuple[Grid, bytes]:
     newest_ms = earlier.including(counts, now_ms).newest_ms
     span_ms = newest_ms - int(counts.time_ms.min(initial=newest_ms))
     level = max(earlier.lowest_level, min((span_ms // 128).bit_length(), _USUAL_LEVEL))
+    sums = counts
     while True:
         grid = Grid(newest_ms, level)
-        counts = counts.summed(grid.ends_ms(counts.time_ms))
-        packed = _pack(counts)
-        if len(packed) <= _WANTED_BYTES or level == _TOP_LEVEL:
-            return grid, packed
+        sums = sums.summed(grid.ends_ms(sums.time_ms))
+        if len(_pack(sums)) <= _WANTED_BYTES or level == _TOP_LEVEL:
+            return grid, _pack(_on_grid(counts, grid))
         level += 1
+
+
+def _on_grid(counts: Counts, grid: Grid) -> Counts:
+    """Adjusted where a period of the grid spans a change of the split."""
+    if not len(counts):
+        return counts
+    times_ms, rows = np.unique(counts.time_ms), counts.of_metric(0)
+    starts_ms = times_ms[firsts(grid.ends_ms(times_ms))]
+    shown_ms = rows.shown_ms()
+    changes_ms = (
+        shown_ms[changes_of_split(rows, counts.arm_count, shown_ms)] if len(shown_ms) else shown_ms
+    )
+    apart_ms = np.union1d(starts_ms, changes_ms)
+    return counts.merged(apart_ms, apart_ms.searchsorted(starts_ms))
 
 
 def shortfall(evidence: Evidence, rebuilt: Counts, window_ms: int, now_ms: int) -> Counts:
@@ -96,7 +119,21 @@ def shortfall(evidence: Evidence, rebuilt: Counts, window_ms: int, now_ms: int) 
     # Rewards and delays go with their conversions.
     deciding = np.where(np.arange(COLUMNS) == IMPRESSIONS, IMPRESSIONS, CONVERSIONS)
     taken = (lacking[:, deciding] > 0) | doubled[:, None]
-    return replace(both[heads], amounts=np.where(taken, lacking, 0)).nonzero()
+    added = replace(both[heads], amounts=np.where(taken, lacking, 0))
+    return replace(
+        added, adjustments=_adjustments(added, both[heads], trials[heads], heads < len(saved))
+    ).nonzero()
+
+
+def _adjustments(added: Counts, whole: Counts, trials: Hashes, saved: Mask) -> Floats:
+    """Trials that come from an adjusted period earn at its adjusted rates."""
+    _, cells = np.unique(trials, return_inverse=True)
+    part, total = (np.bincount(cells, each.amounts[:, IMPRESSIONS]) for each in (added, whole))
+    shares = (part / np.maximum(total, 1))[cells, None]
+    adjusted = (saved & whole.adjustments.any(axis=1))[:, None] & (shares > 0)
+    wanted = (whole.amounts + whole.adjustments) * shares - added.amounts
+    wanted[:, IMPRESSIONS] = 0
+    return np.where(adjusted, wanted, 0).astype(added.adjustments.dtype)
 
 
 def _pack(counts: Counts) -> bytes:

@@ -1,18 +1,19 @@
 """An experiment's counts: one Redis string of rows that add up, with the columns of `Counts`.
 
 The owner only appends, which costs one command for each experiment in a batch. Any replica may
-replace the rows with their sums per period.
+replace the rows with their sums per period. The rows that it replaces for the first time go,
+summed by hour, to a second string, the calendar, which is kept for exports.
 """
 
 import secrets
-from dataclasses import replace
 
 import numpy as np
 
-from banditd.counting.counts import Counts
+from banditd.clock import now_ms
+from banditd.counting.counts import DAY_MS, HOUR_MS, Counts
 from banditd.counting.table import firsts
 from banditd.experiments.entry import Entry
-from banditd.model.counts import Ints
+from banditd.model.counts import CONVERSIONS, IMPRESSIONS, Ints, affordable, by_period
 from banditd.store import format1, scripts
 from banditd.store.connection import Command, Store, script
 
@@ -20,6 +21,9 @@ _ROW = np.dtype([(name, kind) for name, kind in Counts.dtypes().items() if name 
 ROW_BYTES = _ROW.itemsize
 _SPARE_ROWS = 80
 _MARKS_PER_CALL = 1000
+_MOST_EXPLORING_PERIODS = 1000
+_HOURLY_DAYS = 35  # before the newest day; older hours are summed into days
+_COMPACTIONS_PER_CALENDAR_SUM = 32
 
 
 def key_of(store: Store, shard: int, number: int) -> str:
@@ -28,6 +32,15 @@ def key_of(store: Store, shard: int, number: int) -> str:
 
 def ledger_key(store: Store, entry: Entry) -> str:
     return key_of(store, store.shard_of(entry), entry.number)
+
+
+def calendar_key(store: Store, entry: Entry) -> str:
+    return store.key(store.shard_of(entry), f"calendar:{entry.number}")
+
+
+def keys_of(store: Store, entry: Entry) -> list[str]:
+    """Everything that holds the experiment's counts."""
+    return [ledger_key(store, entry), calendar_key(store, entry)]
 
 
 def additions(store: Store, shard: int, counts: Counts) -> list[Command]:
@@ -72,6 +85,27 @@ def read_ledgers(store: Store, entries: list[Entry]) -> list[bytes]:
     ]
 
 
+def read_calendar(store: Store, entry: Entry) -> Counts:
+    """All the counts: by hour since `hourly_from_ms`, and by day before."""
+    while True:
+        (ledger,) = read_ledgers(store, [entry])
+        calendar = store.one("GET", calendar_key(store, entry))
+        first_row = store.one("GETRANGE", ledger_key(store, entry), 0, ROW_BYTES - 1)
+        if not first_row or first_row == ledger[:ROW_BYTES]:  # no compaction came in between
+            return _by_calendar(
+                Counts.joined([to_counts(calendar or b""), _fresh(to_counts(ledger))])
+            )
+
+
+def hourly_from_ms(counts: Counts) -> int:
+    newest_ms = min(int(counts.time_ms.max(initial=0)), now_ms())
+    return (newest_ms // DAY_MS - _HOURLY_DAYS) * DAY_MS
+
+
+def _by_calendar(counts: Counts) -> Counts:
+    return counts.floored(np.where(counts.time_ms < hourly_from_ms(counts), DAY_MS, HOUR_MS))
+
+
 def to_bytes(counts: Counts) -> bytes:
     table = np.empty(len(counts), _ROW)
     for name in _ROW.names or ():
@@ -82,7 +116,7 @@ def to_bytes(counts: Counts) -> bytes:
 def to_counts(ledger: bytes) -> Counts:
     table = np.frombuffer(ledger, _ROW)
     counts = Counts.of(len(table), **{name: table[name] for name in _ROW.names or ()})
-    if not np.isfinite(counts.amounts).all():
+    if not (np.isfinite(counts.amounts).all() and np.isfinite(counts.adjustments).all()):
         raise FloatingPointError("a stored count is not a finite number")
     return counts
 
@@ -91,14 +125,45 @@ def compaction(
     store: Store, entry: Entry, ledger: bytes, counts: Counts, starts_ms: Ints
 ) -> Command | None:
     """The command that shortens a ledger to these periods, if that is worth a write."""
-    # The first row counts nothing. Its time tells this version from others, and says how many
-    # rows there were then.
-    was = int(counts.time_ms[0]) >> 40 if len(counts) and not counts.amounts[0].any() else 0
-    if len(counts) < was * 3 // 2 + _SPARE_ROWS or not len(starts_ms):
+    summed_rows = _summed_rows(counts)
+    if len(counts) < summed_rows * 3 // 2 + _SPARE_ROWS or not len(starts_ms):
         return None
-    times_ms = starts_ms[np.searchsorted(starts_ms[1:], counts.time_ms, side="right")]
-    sums = replace(counts, time_ms=times_ms).summed(times_ms)
-    version = Counts.of(1, time_ms=len(sums) << 40 | secrets.randbits(40))
+    sums = _within_budget(entry, counts.at(starts_ms), starts_ms)
+    # The first row counts nothing. Its time tells this version from others, and says how many
+    # sums follow. Its segment counts the compactions since the calendar was summed.
+    turn = (int(counts.segment[0]) + 1) % _COMPACTIONS_PER_CALENDAR_SUM if summed_rows else 1
+    version = Counts.of(1, time_ms=len(sums) << 40 | secrets.randbits(40), segment=turn)
     ends = ledger[:ROW_BYTES], ledger[-ROW_BYTES:]
     shortened = to_bytes(Counts.joined([version, sums]))
-    return script(scripts.COMPACT, [ledger_key(store, entry)], len(ledger), *ends, shortened)
+
+    hours, write = _fresh(counts), "APPEND"
+    if not turn:
+        calendar = to_counts(store.one("GET", calendar_key(store, entry)) or b"")
+        hours, write = Counts.joined([calendar, hours]), "SET"
+    filed = write, to_bytes(_by_calendar(hours))
+    return script(scripts.COMPACT, keys_of(store, entry), len(ledger), *ends, shortened, *filed)
+
+
+def _within_budget(entry: Entry, sums: Counts, starts_ms: Ints) -> Counts:
+    periods = by_period(sums.of_metric(0), len(entry.slots), starts_ms)
+    # By the conversions and not by the clock: in a backlog they may be read after the impressions.
+    converted_ms = starts_ms[periods[..., CONVERSIONS].any(axis=-1)].max(initial=0)
+    settled_ms = int(converted_ms) - entry.definition.window_ms
+    pinned_ms = entry.exploration.ended_ms if entry.exploration else None
+    kept = affordable(starts_ms, periods[..., IMPRESSIONS], now_ms(), pinned_ms, settled_ms)
+    # An exploration may have ended at a start that is not on record yet.
+    exploring = entry.definition.policy == "etc" and not (entry.exploration or entry.winner)
+    if len(kept) == len(starts_ms) or (exploring and len(starts_ms) < _MOST_EXPLORING_PERIODS):
+        return sums
+    return sums.merged(starts_ms, kept)
+
+
+def _summed_rows(counts: Counts) -> int:
+    """How many rows the last compaction wrote."""
+    compacted = len(counts) and not (counts.amounts[0].any() or counts.adjustments[0].any())
+    return 1 + (int(counts.time_ms[0]) >> 40) if compacted else 0
+
+
+def _fresh(counts: Counts) -> Counts:
+    """The rows that are not in the calendar yet."""
+    return counts[_summed_rows(counts) :].as_counted()

@@ -1,0 +1,111 @@
+"""Where a period must end, and how to merge periods without changing which arm looks better.
+
+Periods with the same split add up exactly, whatever their baselines. So a period ends where the
+split changes, which the impressions show before any conversion arrives. Past a budget of such
+changes, periods are merged with a correction for what their baselines did to each arm.
+
+Arrays have the axes (..., period, arm). Leading axes share their periods.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+_FALSE_CHANGE_CHANCE = 1e-4  # a false change costs only a period
+_REACHES = 4 ** np.arange(7)  # rows on each side of a change: sparse rows show one only together
+_KEPT_CHANGES = 32  # adds a fifth to a year's periods
+# Conversions that come after a merge get no correction, so abrupt changes wait for them.
+_WAITING_CHANGES = 1024
+_ABRUPT = 0.05  # chi-square for each trial: from 50:50 to about 72:28
+_NEWTON_STEPS = 6
+_TINY = 1e-9
+
+
+def split_changes(trials: Floats) -> Mask:
+    """The rows at which the split changes in any leading axis, by a scan at several reaches."""
+    rows, arms = trials.shape[-2:]
+    changes = np.zeros(rows, dtype=bool)
+    threshold = special.chdtri(max(arms - 1, 1), _FALSE_CHANGE_CHANCE)
+    reaches = _REACHES[rows // 2 >= _REACHES]
+    # Arms first, since sums along a short last axis are slow.
+    totals = np.zeros((arms, *trials.shape[:-2], rows + 1))
+    np.cumsum(np.maximum(np.moveaxis(trials, -1, 0), 0), axis=-1, out=totals[..., 1:])
+    places = np.arange(rows)
+    before = totals[..., None, :-1] - totals.take(places - reaches[:, None], -1, mode="clip")
+    after = totals.take(places + reaches[:, None], -1, mode="clip") - totals[..., None, :-1]
+    for reach, scores in zip(
+        reaches.tolist(), _largest(_chi_square(before, after), 2), strict=True
+    ):
+        if (found := scores > threshold).any():
+            if reach > 1:
+                found &= scores == ndimage.maximum_filter1d(scores, 2 * reach - 1)
+            changes |= found
+    return changes
+
+
+def within_budget(trials: Floats, ages_ms: Ints, needed: Mask, waiting: Mask | None = None) -> Ints:
+    """The periods that keep their start: those `needed`, and the largest and latest changes."""
+    optional = np.flatnonzero(~needed)
+    if len(optional) <= _KEPT_CHANGES:
+        return np.arange(len(needed))
+    by_arm = np.maximum(np.moveaxis(trials, -1, 0), 0)
+    before, after = by_arm[..., optional - 1], by_arm[..., optional]
+    scores = _chi_square(before, after)
+    order = np.argsort(-_largest(scores, 1) / np.sqrt(ages_ms[optional] + 1))
+    kept = needed.copy()
+    kept[optional[order[:_KEPT_CHANGES]]] = True
+    if waiting is not None:
+        abrupt = _largest(scores - _ABRUPT * (before + after).sum(axis=0), 1) > 0
+        kept[optional[order[(abrupt & waiting[optional])[order]][:_WAITING_CHANGES]]] = True
+    return np.flatnonzero(kept)
+
+
+def confounding(trials: Floats, successes: Floats, firsts: Ints) -> Floats:
+    """The successes that each arm owes to when it ran, within the merged periods at `firsts`.
+
+    With these taken away, the merged periods give the same estimate of the arms' effects as the
+    separate ones: each arm keeps its successes above or below what was expected of it.
+    """
+    trials, successes = np.maximum(trials, 0), np.maximum(successes, 0)
+    exposure = trials * _effects(trials, successes)[..., None, :]
+    apart = np.add.reduceat(_expected(exposure, successes), firsts, axis=-2)
+    exposure, successes = (np.add.reduceat(x, firsts, axis=-2) for x in (exposure, successes))
+    owed: Floats = np.minimum(apart - _expected(exposure, successes), successes)
+    return owed
+
+
+def _effects(trials: Floats, successes: Floats) -> Floats:
+    """Fits rate = the period's baseline x the arm's effect, with every baseline free."""
+    logs, identity = np.zeros_like(trials[..., 0, :]), np.eye(trials.shape[-1])
+    by_period = successes.sum(axis=-1, keepdims=True) + _TINY
+    for _ in range(_NEWTON_STEPS):
+        expected = _expected(trials * np.exp(logs)[..., None, :], successes)
+        # A standard normal prior holds an arm that never ran beside another.
+        score = (successes - expected).sum(axis=-2) - logs
+        information = identity * (expected.sum(axis=-2)[..., None] * (1 + _TINY) + 1)
+        information -= np.swapaxes(expected / by_period, -1, -2) @ expected
+        logs += np.linalg.solve(information, score[..., None])[..., 0].clip(-1, 1)
+    return np.exp(logs)
+
+
+def _expected(exposure: Floats, successes: Floats) -> Floats:
+    ones = np.ones((exposure.shape[-1], 1))
+    expected: Floats = exposure * (successes @ ones / (exposure @ ones + _TINY))
+    return expected
+
+
+def _chi_square(before: Floats, after: Floats) -> Floats:
+    """Pearson's statistic for two sets of trials having one split. Arms are the first axis."""
+    first, second = before.sum(axis=0), after.sum(axis=0)
+    gaps = (before * second - after * first) ** 2 / (before + after + _TINY)
+    scores: Floats = gaps.sum(axis=0) / (first * second + _TINY)
+    return scores
+
+
+def _largest(scores: Floats, kept_axes: int) -> Floats:
+    largest: Floats = scores.max(axis=tuple(range(scores.ndim - kept_axes)))
+    return largest
