@@ -1,11 +1,9 @@
 """The configuration file. A field's description is also its error message."""
 
 import re
-from copy import copy
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from msgspec.structs import force_setattr
 
 from banditd_schemas.experiment import Experiment, check_names, folded
 from banditd_schemas.limits import MAX_EXPERIMENTS, MAX_IDS, MAX_SHARDS
@@ -41,7 +39,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     pass
 
 
-class Kafka(Section, frozen=True, dict=True):
+class Kafka(Section, frozen=True):
     brokers: Annotated[Text, Meta(description='"host:port", or several with commas between')]
     topics: Annotated[
         Topic | Annotated[tuple[Topic, ...], Meta(min_length=1)],
@@ -60,11 +58,6 @@ class Kafka(Section, frozen=True, dict=True):
         ]
         | None
     ) = None
-
-    @property
-    def namespace(self) -> str:
-        """Of the configuration that this section is in."""
-        return str(vars(self).get("namespace", "banditd"))
 
     @property
     def topic_list(self) -> list[str]:
@@ -155,8 +148,6 @@ class Config(Section, frozen=True):
         return f"{self.namespace}.dead-letters"
 
     def __post_init__(self) -> None:
-        force_setattr(self, "kafka", copy(self.kafka))
-        vars(self.kafka)["namespace"] = self.namespace
         try:
             check_names(list(self.experiments))
         except ValueError as error:

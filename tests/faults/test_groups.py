@@ -40,7 +40,7 @@ def test_a_namespace_is_refused_the_group_of_another_until_that_has_left(rig, ne
 
 
 def test_namespaces_that_join_one_group_at_the_same_moment_are_noticed(rig, neighbour):
-    sources = [Source(each.config.kafka) for each in (rig, neighbour)]
+    sources = [Source(each.config) for each in (rig, neighbour)]
     for source in sources:
         source.join_group()
 

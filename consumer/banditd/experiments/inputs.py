@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import xxhash
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from banditd.errors import Unavailable
 from banditd_schemas.config import Config, Events
@@ -36,10 +36,7 @@ class Inputs(Struct, frozen=True):
         return replace(self, applied=applied[-REMEMBERED_DIGESTS:], revision=revision)
 
     def with_topics(self, config: Config) -> Config:
-        # Not `replace`, which in older releases of msgspec skips `__post_init__`.
-        sections = asdict(config)
-        sections["kafka"] = replace(config.kafka, topics=self.topics)
-        return Config(**sections)
+        return replace(config, kafka=replace(config.kafka, topics=self.topics))
 
     def with_mapping(self, config: Config) -> Config:
         try:

@@ -144,7 +144,7 @@ class History:
                 if not entries:  # they have been deleted
                     starts[partition] = job.end
         self._send([self._advancing(partition, offset) for partition, offset in starts.items()])
-        source = Source(self._services.config.kafka)
+        source = Source(self._services.config)
         source.read_only({partition: (starts[partition], -1) for partition in self._reading})
         return source
 

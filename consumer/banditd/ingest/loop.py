@@ -56,7 +56,7 @@ class Ingest:
     def __init__(self, services: Services, catalog: Catalog, joiner: Joiner) -> None:
         self._services = services
         self._vitals = services.vitals
-        self._source = Source(services.config.kafka)
+        self._source = Source(services.config)
         self._subscribed: tuple[str, ...] = ()
         self._inputs: Inputs | None = None
         self._planner = ThreadPoolExecutor(1)
@@ -188,7 +188,7 @@ class Ingest:
         if topics == self._subscribed:
             return
         self._source.close()
-        self._source, self._subscribed = Source(self._services.config.kafka), ()
+        self._source, self._subscribed = Source(self._services.config), ()
         if topics:
             self._source.join_group()  # if it fails, the next resumption tries again
             self._subscribed = topics

@@ -31,7 +31,7 @@ def locate(partition: str, offset: int = -1001, leader_epoch: int = -1) -> Topic
 class Cluster:
     def __init__(self, config: Config) -> None:
         self.kafka = config.kafka
-        self._config = config
+        self.config = config
         self._last_error: KafkaError | None = None
         self._has_controller = True
         required = {"error_cb": self._remember, "allow.auto.create.topics": False}
@@ -88,7 +88,7 @@ class Cluster:
         self._has_controller = metadata.controller_id in metadata.brokers
 
     def create_outputs(self) -> None:
-        allocations, dead_letters = self._config.allocations_topic, self._config.dead_letters_topic
+        allocations, dead_letters = self.config.allocations_topic, self.config.dead_letters_topic
         metadata = self._metadata(allocations)
         broker = next(iter(metadata.brokers))
         is_as_wanted = metadata.topics[allocations].error and outputs.create_topic(

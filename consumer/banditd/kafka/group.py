@@ -15,7 +15,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from banditd.errors import Unavailable, UserError
 from banditd.kafka.clients import create, describe
 from banditd.kafka.cluster import partition_name
-from banditd_schemas.config import Kafka
+from banditd_schemas.config import Config
 
 log = logging.getLogger(__name__)
 
@@ -26,21 +26,22 @@ _TIMEOUT_S = 2
 _ATTEMPTS = 15
 
 
-def preferred_group(kafka: Kafka) -> str:
+def preferred_group(config: Config) -> str:
     # The bare namespace might be the group of some other application.
-    return kafka.group or (_SHARED if kafka.namespace == _SHARED else f"banditd.{kafka.namespace}")
+    default = _SHARED if config.namespace == _SHARED else f"banditd.{config.namespace}"
+    return config.kafka.group or default
 
 
 class Group:
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, config: Config) -> None:
         """Refuses before joining if it can, which leaves the other namespace undisturbed."""
-        self._kafka = kafka
+        self._kafka, self._namespace = config.kafka, config.namespace
         self._commits: dict[str, tuple[int, str]] | None = None
         self._thread = ThreadPoolExecutor(1)
         self._looking: Future[None] | None = None
         self._next_look_s = 0.0
-        self._observe(preferred_group(kafka))
-        if not kafka.group and self.name != _SHARED and self._is_refused():
+        self._observe(preferred_group(config))
+        if not config.kafka.group and self.name != _SHARED and self._is_refused():
             log.info("Kafka refuses the group %r, so %r is used", self.name, _SHARED)
             self._observer.close()
             self._observe(_SHARED)
@@ -50,7 +51,7 @@ class Group:
             self._look()
 
     def signature(self) -> str:
-        return f"{_SIGNED}{self._kafka.namespace} {secrets.token_hex(4)}"
+        return f"{_SIGNED}{self._namespace} {secrets.token_hex(4)}"
 
     def watch(self) -> None:
         """Never waits. Raises once another namespace is seen to be a member."""
@@ -132,5 +133,5 @@ class Group:
     def _stranger(self, signature: str) -> str | None:
         """The namespace that signed, if it is not ours."""
         namespace = signature.removeprefix(_SIGNED).partition(" ")[0]
-        is_foreign = signature.startswith(_SIGNED) and namespace != self._kafka.namespace
+        is_foreign = signature.startswith(_SIGNED) and namespace != self._namespace
         return namespace if is_foreign else None

@@ -44,9 +44,9 @@ def _read(cluster: Cluster, unread: dict[str, Position]) -> Iterator[tuple[str, 
     """Records and end-of-log marks, until the caller has emptied `unread`."""
     if not unread:
         return
-    kafka = cluster.kafka
+    kafka = cluster.config.kafka
     required = READING | {
-        "group.id": preferred_group(kafka),
+        "group.id": preferred_group(cluster.config),
         "enable.partition.eof": True,
         "auto.offset.reset": "earliest",
     }

@@ -11,7 +11,7 @@ from banditd.errors import UserError
 from banditd.kafka.clients import create, describe
 from banditd.kafka.cluster import locate, partition_name
 from banditd.kafka.group import Group, preferred_group
-from banditd_schemas.config import Kafka
+from banditd_schemas.config import Config
 
 log = logging.getLogger(__name__)
 
@@ -73,11 +73,12 @@ def position_after(message: Any) -> Position:
 
 
 class Source:
-    def __init__(self, kafka: Kafka) -> None:
-        self._kafka = kafka
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._kafka = kafka = config.kafka
         classic = kafka.client.get("group.protocol", "classic") == "classic"
         self._defaults = _DEFAULTS | (_CLASSIC_DEFAULTS if classic else {})
-        self._consumer = self._new_consumer(preferred_group(kafka))
+        self._consumer = self._new_consumer(preferred_group(config))
         self._group: Group | None = None
         self._wants_group = False
         self._eager = classic and "cooperative" not in str(
@@ -92,8 +93,8 @@ class Source:
     def join_group(self) -> None:
         """If Kafka is unavailable, `poll` tries again."""
         self._wants_group = True
-        self._group = Group(self._kafka)
-        if self._group.name != preferred_group(self._kafka):
+        self._group = Group(self._config)
+        if self._group.name != preferred_group(self._config):
             self._consumer.close()
             self._consumer = self._new_consumer(self._group.name)
         self._consumer.subscribe(
