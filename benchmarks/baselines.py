@@ -1,6 +1,6 @@
 """Other ways to run Thompson sampling, for the simulator to play.
 
-All but the textbook have one setting, and `SETTINGS` lists the values that a benchmark tries.
+All but the textbook have one setting, and `SETTINGS` lists the values to try, in order.
 """
 
 import numpy as np
@@ -38,7 +38,7 @@ class WaitsOutTheWindow(Textbook):
     A user who knows that most conversions come early would wait for only a share of the window.
     """
 
-    SETTINGS = (0.03, 0.1, 0.3, 1)
+    SETTINGS = (0.01, 0.03, 0.1, 0.3, 1)
 
     def __init__(self, share_of_window, world):
         super().__init__(world)
@@ -54,7 +54,7 @@ class WaitsOutTheWindow(Textbook):
 class Discounted(Textbook):
     """Counts fade steadily from when they arrive. The half-life is a share of the run."""
 
-    SETTINGS = (0.03, 0.1, 0.3, 1)
+    SETTINGS = (1, 0.3, 0.1, 0.03)
 
     def __init__(self, half_life, world):
         super().__init__(world)
@@ -71,7 +71,7 @@ class PeriodWeighted:
     An arm's period means are averaged, each weighted by its period's share of all traffic.
     """
 
-    SETTINGS = (1, 3, 10, 30)
+    SETTINGS = (30, 10, 3, 1)
     takes_turns = False
 
     def __init__(self, refreshes_per_period, world):

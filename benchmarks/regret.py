@@ -37,7 +37,8 @@ PEERS = {
 }
 OURS = {"banditd": {}, "horizon": {"policy": "horizon"}, "half_life": {"half_life": "1d"}}
 
-_REHEARSAL_RUNS = 125
+_REHEARSAL_RUNS = 100
+_CLEARLY_WORSE = 3  # standard errors
 _RUNS_PER_PAST_TEST = 5
 
 
@@ -49,12 +50,13 @@ class Case:
 
     @property
     def methods(self):
-        """Leaves out those whose regret is known without playing."""
+        """A peer is left out only where its regret is known without playing."""
         if not even_split_regret(self.world).any():
             return ["banditd"]
         peers = [peer for peer in PEERS if peer != "waits" or self.world.mean_delays.any()]
-        arms_change = (self.world.first_rates != self.world.later_rates).any()
-        return [*peers, "banditd", "horizon", *(["half_life"] if arms_change else [])]
+        horizon = [] if self.name in HELD_OUT else ["horizon"]  # slow, and not in the comparison
+        half_life = ["half_life"] if self.name == "swap" else []
+        return [*peers, "banditd", *horizon, *half_life]
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,20 @@ def measure(case, method, seed):
 def measure_peer(case, peer, seed):
     setting = None
     if peer is not Textbook:
-        setting = min(
-            peer.SETTINGS,
-            key=lambda each: play(case.rehearsal, partial(peer, each), seed + 1).regret.mean(),
-        )
+        setting = best_setting(case.rehearsal, peer, seed + 1)
         peer = partial(peer, setting)
     return Result(Summary.of(play(case.world, peer, seed).regret), setting)
+
+
+def best_setting(world, peer, seed):
+    """Regret has one dip along the settings, so the search ends once it has clearly risen."""
+    means = {}
+    for setting in peer.SETTINGS:
+        regret = Summary.of(play(world, partial(peer, setting), seed).regret)
+        means[setting] = regret.mean
+        if regret.mean - min(means.values()) > _CLEARLY_WORSE * regret.standard_error:
+            break
+    return min(means, key=means.get)
 
 
 def check_estimates(world, experiment, outcome):
