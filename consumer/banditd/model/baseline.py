@@ -10,12 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from banditd.model.counts import Floats
+from banditd.model.counts import Floats, Mask
 
 _JUMP_VARIANCES = np.array([0, 1e-5, 1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 1])
 _ODDS_OF_NO_JUMPS = 3
 # Jumps that are there are hardly shrunk: what is left of one would be taken for an arm's effect.
 _JUMP_ALLOWANCE = 10
+# Late conversions bend the youngest baselines away from any trend, and many old periods that fit it
+# can hide that. This is what `delayed` shows when they do not, and leaves baselines all but free.
+_LEAST_JUMPS_UNDER_DELAY = 0.1
 _TREND_Z = 2.5
 _TREND_PRECISION = 0.25
 # Unknown baselines cost evidence. Weights overlook this much of the cost, since paying for all of
@@ -38,8 +41,13 @@ class Comparison:
         return _weighted(self.baselines, trials)
 
 
-def compare(trials: Floats, successes: Floats, noise: Floats) -> Comparison:
-    """Inputs are (..., period, arm). `noise` (..., 1) is successes' variance over their mean."""
+def compare(
+    trials: Floats, successes: Floats, noise: Floats, delayed: Mask | bool = False
+) -> Comparison:
+    """Counts are (..., period, arm), and the rest (..., 1).
+
+    `noise` is successes' variance over their mean. `delayed` is whether they follow their trials.
+    """
     baselines = np.ones(trials.shape[:-1])
     kept = np.ones(trials.shape[:-2] + trials.shape[-1:])
     if trials.shape[-2] < 2:
@@ -50,6 +58,7 @@ def compare(trials: Floats, successes: Floats, noise: Floats) -> Comparison:
     trending = fit.slope**2 > _TREND_Z**2 * fit.covariance[..., -1, -1:] * noise
     drifting = (trending | (jumps > 0))[..., 0]
     if drifting.any():
+        jumps = np.maximum(jumps, _LEAST_JUMPS_UNDER_DELAY * delayed)
         fit = _Fit(trials[drifting], successes[drifting], jumps[drifting] * _JUMP_ALLOWANCE)
         fit.improve(steps=4)
         baselines[drifting], kept[drifting] = fit.baselines(), fit.kept()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from banditd.model.baseline import compare
-from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD, SQUARES, Floats
+from banditd.model.counts import CONVERSIONS, DELAYS, IMPRESSIONS, REWARD, SQUARES, Floats
 from banditd.model.distributions import Belief, Beta, Normal
 from banditd_schemas.experiment import Better, Experiment
 
@@ -35,7 +35,8 @@ def posterior(experiment: Experiment, counts: Floats) -> Posterior:
     conversions = np.ascontiguousarray(counts[..., CONVERSIONS])
     converted = conversions.sum(axis=-2)
     overall = _pooled(converted) / np.maximum(impressions.sum(axis=(-1, -2))[..., None], 1)
-    rates = compare(impressions, conversions, noise=np.maximum(1 - overall, 0.05))
+    delayed = _pooled(counts[..., DELAYS].sum(axis=-2)) > 0
+    rates = compare(impressions, conversions, np.maximum(1 - overall, 0.05), delayed)
     missed = np.maximum(rates.exposure(impressions) - converted, 0)
     alpha, beta = experiment.prior
     rate = Beta(alpha + converted * rates.confidence, beta + missed * rates.confidence)
