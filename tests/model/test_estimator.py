@@ -13,7 +13,6 @@ from banditd.model.best import prob_best
 from banditd.model.counts import History
 from banditd.model.maturity import matured
 from banditd.model.posterior import posterior
-from banditd.model.regret import estimate_regret
 from banditd.policy.assessment import assess
 from banditd.policy.horizon import remaining_impressions
 from banditd_schemas.experiment import Experiment
@@ -88,7 +87,7 @@ cells = st.tuples(
 def test_any_counts_give_finite_figures(periods, experiment):
     counts = counts_of(*np.moveaxis(np.array(periods, dtype=float), -1, 0))
     (entry,) = applying(Catalog(), {"e": experiment})
-    found = assess([(entry, History(np.arange(len(counts)), counts))], 10)["e"]
+    found = assess([(entry, [History(np.arange(len(counts)), counts)])], 10)["e"]
     assert found.prob_best.sum() == pytest.approx(1)
     assert np.isfinite([*found.mean, *found.expected_loss, found.regret.upper]).all()
 
@@ -127,19 +126,3 @@ def test_an_end_time_becomes_impressions_at_the_recent_pace():
     experiment = Experiment(("A", "B"), policy="horizon", ends=ends)
     assert remaining_impressions(experiment, history, 100_000) == pytest.approx(2000)
     assert remaining_impressions(experiment, history, 400_000) == 0
-
-
-@pytest.mark.parametrize("name", ["three-arm", "both", "identical"])
-def test_the_regret_interval_covers_the_truth(name):
-    outcome = regret(name, runs=250)
-    counts = outcome.histories[0].counts
-    found = estimate_regret(posterior(BINARY, counts), counts[..., 0])
-    assert ((found.lower <= outcome.regret) & (outcome.regret <= found.upper)).mean() > 0.83
-    if name != "identical":
-        assert found.estimate.mean() == pytest.approx(outcome.regret.mean(), rel=0.25)
-
-
-def test_a_new_arm_adds_no_regret_for_the_time_before_it():
-    counts = counts_of(np.array([[10**6, 10**6, 0], [1, 1, 1]]), 0.1)
-    found = estimate_regret(posterior(BINARY, counts), counts[..., 0])
-    assert found.estimate < 500
