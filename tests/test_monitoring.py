@@ -4,6 +4,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import msgspec
+import pytest
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
@@ -62,6 +64,7 @@ def test_health_panels_turn_red_and_expected_loss_sets_its_own_scale():
         ("Replicas up", 1, 0),
         ("Staleness", 2, 61),
         ("Halted partitions", 0, 1),
+        ("Arms past a guardrail", 0, 1),
         ("Days until memory is full", 365, 0),
     ):
         assert (colour(title, good), colour(title, bad)) == ("green", "red")
@@ -74,7 +77,10 @@ def test_health_panels_turn_red_and_expected_loss_sets_its_own_scale():
 def test_every_query_answers_for_one_deployment_in_a_prometheus_that_has_two(
     own, rig, brokers, redis_url
 ):
+    guarded = {"orders": {"goal": "conversion", "guardrail": 0.5}}
+    rig.settings["experiments"]["checkout"]["metrics"] = guarded
     rig.start(2)
+    rig.send_tallied(traffic(3000))  # enough for a lift
     neighbour = own(Rig(rig.folder, brokers, redis_url))
     neighbour.settings["experiments"] = {name: {"arms": ["X", "Y"]} for name in ("checkout", "ad")}
     neighbour.start()
@@ -93,7 +99,7 @@ def test_every_query_answers_for_one_deployment_in_a_prometheus_that_has_two(
             return ask("count(count_over_time(banditd_staleness_seconds[1m]) > 3)") == [3]
 
         eventually(scraped_under_traffic)
-        regret = rig.settled().experiments["checkout"].regret
+        checkout = rig.settled().experiments["checkout"]
         answers = {}
 
         def agrees():
@@ -102,9 +108,15 @@ def test_every_query_answers_for_one_deployment_in_a_prometheus_that_has_two(
                     answers[panel["title"], target["refId"]] = values = ask(target["expr"])
                     assert values, target["expr"]
                     assert all(map(math.isfinite, values)), target["expr"]
-            return math.isclose(answers["Regret", "A"][0], regret.estimate, rel_tol=1e-6)
+            saved = [answers["Saved against an even split", part][0] for part in "ABC"]
+            expected = [checkout.regret.estimate, *msgspec.structs.astuple(checkout.saved)]
+            assert [*answers["Regret", "A"], *saved] == pytest.approx(expected, rel=1e-6)
+            return True
 
         eventually(agrees)
+        lower = sorted(checkout.arms[arm].lift.lower for arm in "BC")
+        assert sorted(answers["Lift over the control", "B"]) == pytest.approx(lower, abs=1e-3)
+        assert answers["Arms past a guardrail", "A"] == [0]
         assert answers["Replicas up", "A"] == [2]
         assert math.isclose(sum(answers["Published weights", "A"]), 1, abs_tol=0.05)
         *deployment, experiment = DASHBOARD["templating"]["list"][1:]

@@ -139,6 +139,74 @@ tests:
         eval_time: 80m
         exp_alerts: []
 
+  - name: one experiment misses most conversions, one few, and one has hardly started
+    interval: 1m
+    input_series:
+      - *info
+      - series: banditd_unmatched_share{job="b",experiment="checkout"}
+        values: 0.6x60
+      - series: banditd_arm_impressions{job="b",experiment="checkout",arm="A"}
+        values: 600x60
+      - series: banditd_arm_impressions{job="b",experiment="checkout",arm="B"}
+        values: 600x60
+      - series: banditd_unmatched_share{job="b",experiment="search"}
+        values: 0.4x60
+      - series: banditd_arm_impressions{job="b",experiment="search",arm="A"}
+        values: 9000x60
+      - series: banditd_unmatched_share{job="b",experiment="new"}
+        values: 1x60
+      - series: banditd_arm_impressions{job="b",experiment="new",arm="A"}
+        values: 20x60
+    alert_rule_test:
+      - alertname: BanditdExperimentUnmatched
+        eval_time: 40m
+        exp_alerts: &unmatched
+          - exp_labels: { job: b, banditd_namespace: shop, experiment: checkout, severity: warning }
+            exp_annotations:
+              summary: Most conversions of checkout find no impression.
+
+  - name: a shop-wide goal is let be after a day, until nearly nothing matches
+    interval: 4m
+    input_series:
+      - series: banditd_info{job="b",banditd_namespace="shop"}
+        values: 1x400
+      - series: banditd_unmatched_share{job="b",experiment="checkout"}
+        values: 0.8x375 0.97x25
+      - series: banditd_arm_impressions{job="b",experiment="checkout",arm="A"}
+        values: 9000x400
+    alert_rule_test:
+      - alertname: BanditdExperimentUnmatched
+        eval_time: 25h
+        exp_alerts: []
+      - alertname: BanditdExperimentUnmatched
+        eval_time: 26h
+        exp_alerts: *unmatched
+
+  - name: one arm breaches a guardrail after five minutes
+    interval: 1m
+    input_series:
+      - *info
+      - series: banditd_metric_breached{job="b",experiment="checkout",metric="quits",arm="B"}
+        values: 0x5 1x5
+      - series: banditd_metric_breached{job="b",experiment="checkout",metric="quits",arm="C"}
+        values: 0x10
+    alert_rule_test:
+      - alertname: BanditdGuardrailBreached
+        eval_time: 5m
+        exp_alerts: []
+      - alertname: BanditdGuardrailBreached
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels:
+              job: b
+              banditd_namespace: shop
+              experiment: checkout
+              metric: quits
+              arm: B
+              severity: critical
+            exp_annotations:
+              summary: B of checkout is past the guardrail of quits.
+
   - name: Redis is nearly full
     interval: 1m
     input_series:

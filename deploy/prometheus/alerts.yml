@@ -67,6 +67,21 @@ groups:
             * on (job, namespace, instance) group_left (banditd_namespace) banditd_info
           )
 
+      - record: banditd:metric_breached:max
+        expr: >-
+          max by (job, namespace, banditd_namespace, experiment, metric, arm) (
+            banditd_metric_breached
+            * on (job, namespace, instance) group_left (banditd_namespace) banditd_info
+          )
+
+      # Under 1,000 trials, an experiment has hardly started and the share says little.
+      - record: banditd:unmatched_share:max
+        expr: >-
+          max by (job, namespace, banditd_namespace, experiment) (
+            (banditd_unmatched_share and sum without (arm) (banditd_arm_impressions) >= 1000)
+            * on (job, namespace, instance) group_left (banditd_namespace) banditd_info
+          )
+
       # A deployment that was seen in the last day has gone, or there is none at all.
       - alert: BanditdDown
         expr: >-
@@ -116,6 +131,29 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Over 95% of conversions find no impression.
+
+      # A shop-wide goal rightly has buyers who are in no experiment. So a share over half is said
+      # for its first day only, and a near-total miss for as long as it lasts.
+      - alert: BanditdExperimentUnmatched
+        expr: >-
+          banditd:unmatched_share:max > 0.95
+          or (
+            banditd:unmatched_share:max > 0.5
+            unless max_over_time(banditd:unmatched_share:max[1d] offset 1d) > 0.5
+          )
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Most conversions of {{ $labels.experiment }} find no impression.
+
+      - alert: BanditdGuardrailBreached
+        expr: banditd:metric_breached:max > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            {{ $labels.arm }} of {{ $labels.experiment }} is past the guardrail of
+            {{ $labels.metric }}.
 
       - alert: BanditdRedisMemory
         expr: banditd:redis_used:ratio > 0.85
