@@ -30,8 +30,8 @@ def cautions(experiment: ExperimentStatus) -> Iterator[str]:
     if experiment.switched > _MANY_SWITCHED * people > 0:
         yield (
             f"{experiment.switched / people:.0%} of people saw more than one arm. Each counts for"
-            " their first, so the arms may differ by more than is shown. Have edges remember each"
-            " person's arm."
+            " their first, so the arms may differ by more than is shown. To prevent it, store each"
+            " person's first arm at the edge."
         )
 
 
