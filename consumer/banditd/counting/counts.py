@@ -20,6 +20,7 @@ from banditd.model.counts import (
 HOUR_MS = 3_600_000
 DAY_MS = 86_400_000
 FIRST_OWN_METRIC = 200  # from here on, metrics are only added up, and never compared
+_ROUNDING = 1e-6  # of a stored adjustment, which must not leave a count just below zero
 SWITCHED = 255  # a metric of our own: its conversions are the trials that saw a second arm
 
 
@@ -41,9 +42,13 @@ class Counts(Table):
         return int(self.arm.max(initial=0)) + 1
 
     def of_metric(self, metric: int) -> Amounts:
-        """For comparing arms. Only the impressions are sure to be as counted."""
+        """For comparing arms. These may differ from what was counted."""
         own = self[self.metric == metric]
-        return Amounts(own.time_ms, own.arm.astype(np.int64), own.amounts + own.adjustments)
+        amounts = own.amounts
+        if own.adjustments.any():
+            amounts = amounts + own.adjustments
+            amounts[np.abs(amounts) < np.abs(own.adjustments) * _ROUNDING] = 0
+        return Amounts(own.time_ms, own.arm.astype(np.int64), amounts)
 
     def as_counted(self) -> "Counts":
         return replace(self, adjustments=np.zeros_like(self.adjustments))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from banditd.model.periods import confounding, split_changes, within_budget
+from banditd.model.periods import confounding, overlap, split_changes, within_budget
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -92,16 +92,20 @@ def corrections(trials: Floats, counts: Floats, firsts: Ints) -> Floats:
     converted = merged[..., CONVERSIONS, None]
     pooled = merged.sum(axis=-2, keepdims=True) / converted.sum(axis=-2, keepdims=True).clip(1e-9)
     typical = np.where(converted > 0, merged / converted.clip(1e-9), pooled)  # of one conversion
-    added = -confounding(trials, counts[..., CONVERSIONS], firsts)[..., None] * typical
+    weights = overlap(trials, firsts)
+    added: Floats = (
+        -confounding(trials, counts[..., CONVERSIONS], firsts, weights)[..., None] * typical
+    )
     added[..., IMPRESSIONS] = 0
     if not np.allclose(counts[..., REWARD], counts[..., CONVERSIONS]):
         # The value of a conversion has baselines of its own.
         sizes = np.abs(counts[..., REWARD])
-        owed = confounding(counts[..., CONVERSIONS], sizes, firsts)
+        owed = confounding(counts[..., CONVERSIONS], sizes, firsts, weights)
         whole = np.add.reduceat(sizes, firsts, axis=-2)
         scale = 1 - owed / np.where(whole > 0, whole, np.inf)
         for column, factor in ((REWARD, scale), (SQUARES, scale**2)):
             added[..., column] += (merged + added)[..., column] * (factor - 1)
+    added += (merged + added) * (weights[..., None] - 1)
     added[..., np.diff(firsts, append=trials.shape[-2]) == 1, :, :] = 0
     return added
 

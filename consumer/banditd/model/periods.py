@@ -4,8 +4,10 @@ Periods with the same split add up exactly, whatever their baselines. So a perio
 split changes, which the impressions show before any conversion arrives. Past a budget of such
 changes, periods are merged with a correction for what their baselines did to each arm.
 
-Arrays have the axes (..., period, arm). Leading axes share their periods.
+Arrays have the axes (..., period, arm). Leading axes share periods, chosen on their average.
 """
+
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +18,23 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 _FALSE_CHANGE_CHANCE = 1e-4  # a false change costs only a period
-_REACHES = 4 ** np.arange(7)  # rows on each side of a change: sparse rows show one only together
+_REACHES = 2 ** np.array([0, 2, 3, 4, 6, 8, 10, 12])  # rows on each side: sparse rows need many
+_NEIGHBOURHOOD = 32  # reaches over which changes that are too small to show alone add up
 _KEPT_CHANGES = 32  # adds a fifth to a year's periods
 # Conversions that come after a merge get no correction, so abrupt changes wait for them.
 _WAITING_CHANGES = 1024
 _ABRUPT = 0.05  # chi-square for each trial: from 50:50 to about 72:28
+_DIFFERENT_SPLIT = 0.02  # squared distance between shares: from 50:50 to 60:40
+_LEAST_OVERLAP = 0.01
 _NEWTON_STEPS = 6
 _TINY = 1e-9
 
 
 def split_changes(trials: Floats) -> Mask:
-    """The rows at which the split changes in any leading axis, by a scan at several reaches."""
+    """The rows at which the split changes, by a scan at several reaches."""
     rows, arms = trials.shape[-2:]
     changes = np.zeros(rows, dtype=bool)
-    threshold = special.chdtri(max(arms - 1, 1), _FALSE_CHANGE_CHANCE)
+    alone, together = _thresholds(arms)
     reaches = _REACHES[rows // 2 >= _REACHES]
     # Arms first, since sums along a short last axis are slow.
     totals = np.zeros((arms, *trials.shape[:-2], rows + 1))
@@ -37,14 +42,23 @@ def split_changes(trials: Floats) -> Mask:
     places = np.arange(rows)
     before = totals[..., None, :-1] - totals.take(places - reaches[:, None], -1, mode="clip")
     after = totals.take(places + reaches[:, None], -1, mode="clip") - totals[..., None, :-1]
-    for reach, scores in zip(
-        reaches.tolist(), _largest(_chi_square(before, after), 2), strict=True
-    ):
-        if (found := scores > threshold).any():
-            if reach > 1:
-                found &= scores == ndimage.maximum_filter1d(scores, 2 * reach - 1)
-            changes |= found
+    scores = _average(_chi_square(before, after), 2)
+    for level in np.flatnonzero(scores.max(axis=-1, initial=0) > together):
+        reach, own = int(reaches[level]), scores[level]
+        restless = ndimage.uniform_filter1d(np.minimum(own, alone), reach * _NEIGHBOURHOOD)
+        found = (own > alone) | (restless > together) & (own > (together if reach > 1 else 0))
+        if reach > 1 and found.any():
+            found &= own == ndimage.maximum_filter1d(own, reach + 1)
+        changes |= found
     return changes
+
+
+@cache
+def _thresholds(arms: int) -> tuple[float, float]:
+    """For one score, and for the mean of a neighbourhood, whose scores overlap by half."""
+    counts = np.array([1, _NEIGHBOURHOOD // 2])
+    alone, together = special.chdtri(max(arms - 1, 1) * counts, _FALSE_CHANGE_CHANCE) / counts
+    return alone, together
 
 
 def within_budget(trials: Floats, ages_ms: Ints, needed: Mask, waiting: Mask | None = None) -> Ints:
@@ -55,27 +69,45 @@ def within_budget(trials: Floats, ages_ms: Ints, needed: Mask, waiting: Mask | N
     by_arm = np.maximum(np.moveaxis(trials, -1, 0), 0)
     before, after = by_arm[..., optional - 1], by_arm[..., optional]
     scores = _chi_square(before, after)
-    order = np.argsort(-_largest(scores, 1) / np.sqrt(ages_ms[optional] + 1))
+    order = np.argsort(-_average(scores, 1) / np.sqrt(ages_ms[optional] + 1))
     kept = needed.copy()
     kept[optional[order[:_KEPT_CHANGES]]] = True
     if waiting is not None:
-        abrupt = _largest(scores - _ABRUPT * (before + after).sum(axis=0), 1) > 0
+        abrupt = _average(scores - _ABRUPT * (before + after).sum(axis=0), 1) > 0
         kept[optional[order[(abrupt & waiting[optional])[order]][:_WAITING_CHANGES]]] = True
     return np.flatnonzero(kept)
 
 
-def confounding(trials: Floats, successes: Floats, firsts: Ints) -> Floats:
+def overlap(trials: Floats, firsts: Ints) -> Floats:
+    """The share of a merged period's evidence that comes from arms running side by side."""
+    trials = np.maximum(trials, 0)
+    merged = np.add.reduceat(trials, firsts, axis=-2)
+    shares = _shares(merged)
+    parts = np.diff(firsts, append=trials.shape[-2])
+    distances = ((_shares(trials) - shares.repeat(parts, axis=-2)) ** 2).sum(axis=-1)
+    apart = trials.sum(axis=-1) * distances * (distances > _DIFFERENT_SPLIT)
+    whole = (merged * (1 - shares)).sum(axis=-1) + _TINY
+    share: Floats = 1 - np.add.reduceat(apart, firsts, axis=-1) / whole
+    return np.maximum(share, _LEAST_OVERLAP)[..., None]
+
+
+def confounding(trials: Floats, successes: Floats, firsts: Ints, weights: Floats) -> Floats:
     """The successes that each arm owes to when it ran, within the merged periods at `firsts`.
 
-    With these taken away, the merged periods give the same estimate of the arms' effects as the
-    separate ones: each arm keeps its successes above or below what was expected of it.
+    Take these away and scale each period by its weight: every arm is then as far above or below
+    its expected successes as before, so the arms' effects have the same estimate.
     """
     trials, successes = np.maximum(trials, 0), np.maximum(successes, 0)
     exposure = trials * _effects(trials, successes)[..., None, :]
-    apart = np.add.reduceat(_expected(exposure, successes), firsts, axis=-2)
+    surplus = np.add.reduceat(successes - _expected(exposure, successes), firsts, axis=-2)
     exposure, successes = (np.add.reduceat(x, firsts, axis=-2) for x in (exposure, successes))
-    owed: Floats = np.minimum(apart - _expected(exposure, successes), successes)
+    owed: Floats = successes - np.maximum(_expected(exposure, successes) + surplus / weights, 0)
     return owed
+
+
+def _shares(trials: Floats) -> Floats:
+    shares: Floats = trials / (trials.sum(axis=-1, keepdims=True) + _TINY)
+    return shares
 
 
 def _effects(trials: Floats, successes: Floats) -> Floats:
@@ -106,6 +138,6 @@ def _chi_square(before: Floats, after: Floats) -> Floats:
     return scores
 
 
-def _largest(scores: Floats, kept_axes: int) -> Floats:
-    largest: Floats = scores.max(axis=tuple(range(scores.ndim - kept_axes)))
-    return largest
+def _average(scores: Floats, kept_axes: int) -> Floats:
+    leading = tuple(range(scores.ndim - kept_axes))
+    return scores.mean(axis=leading) if leading else scores

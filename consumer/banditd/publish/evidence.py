@@ -132,7 +132,6 @@ def _adjustments(added: Counts, whole: Counts, trials: Hashes, saved: Mask) -> F
     shares = (part / np.maximum(total, 1))[cells, None]
     adjusted = (saved & whole.adjustments.any(axis=1))[:, None] & (shares > 0)
     wanted = (whole.amounts + whole.adjustments) * shares - added.amounts
-    wanted[:, IMPRESSIONS] = 0
     return np.where(adjusted, wanted, 0).astype(added.adjustments.dtype)
 
 
