@@ -173,8 +173,40 @@ def test_a_notice_names_only_the_experiments_whose_history_retention_cut_short(r
     (notice,) = rig.status().notices
     assert notice.startswith("cut lacks the first part of its history")
 
-    assert "notice: checkout lacks" in run(rig, "recount", "checkout")
     assert "notice" not in run(rig, "recount", "whole")
+    assert "notice: cut lacks" in run(rig, "recount", "cut")  # it never had those records
+
+
+def test_a_recount_is_refused_only_if_kafka_lacks_records_that_were_counted(rig):
+    def trim(offset):
+        wait_for(rig.admin.delete_records([TopicPartition(rig.topic, 0, offset)]))
+
+    rig.send([impression(f"unread-{i}") for i in range(10)], partition=0)
+    trim(10)
+    rig.send([impression(f"lost-{i}") for i in range(20)], partition=0)
+    rig.start()
+    rig.settled()
+    assert "checkout is recounted" in run(rig, "recount", "checkout")
+    rig.settings["experiments"]["later"] = ARMS
+    run(rig, "apply")
+    rig.send_tallied(traffic(50, ["checkout", "later"]), partition=0)
+    whole = arms(rig)
+    trim(30)
+
+    refused = rig.command("recount", "checkout")
+    assert refused.returncode == 1
+    assert f"retention removed offsets 10 to 29 of {rig.topic}:0" in refused.stderr
+    assert "later is recounted" in run(rig, "recount", "later")
+    assert arms(rig) == whole
+    assert "notice: checkout lacks" in run(rig, "recount", "checkout", "--partial")
+    assert arms(rig) == rig.expected().arms != whole
+    assert "checkout is recounted" in run(rig, "recount", "checkout")
+
+    # Now the counts at stake are those saved on the allocations topic.
+    rig.replicas[0].stop()
+    rig.redis.delete(*rig.redis.keys(f"{rig.namespace}:*"))
+    trim(40)
+    assert "offsets 30 to 39" in rig.command("recount", "later").stderr
 
 
 def test_an_experiment_counts_from_where_it_was_applied_and_so_does_a_rebuild(rig):

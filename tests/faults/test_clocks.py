@@ -8,15 +8,24 @@ from datetime import datetime
 import pytest
 
 from banditd.clock import now_ms
+from banditd.ingest.clocks import Clocks
+from banditd.ingest.pacing import Pacer
 from banditd.policy.allocate import rfc3339
 from banditd.store.checkpoints import read_appended_clocks
 from banditd.store.connection import Store
 from tests.support.clocks import prelude, set_clock
-from tests.support.direct import DAY, HOUR, PARTITION, Direct
+from tests.support.direct import DAY, HOUR, PARTITION, T0, Direct, messages
 from tests.support.model import conversion, impression
 from tests.support.rig import eventually, family, traffic
 
 EITHER_REDIS = pytest.mark.parametrize("told", [True, False], ids=["redis-time", "no-redis-time"])
+# Small, slow batches, so that snapshots come between impressions and their conversions.
+SLOWLY = """import time
+from banditd.ingest.feed import Feed
+take = Feed.take
+Feed.take = lambda feed, m: [
+    (take(feed, m[i : i + 1000]), time.sleep(0.05)) for i in range(0, len(m), 1000)
+]"""
 
 
 def trials(prefix, arm, count, at=None, experiment="checkout"):
@@ -133,9 +142,32 @@ def test_bursts_stamped_ahead_in_a_backlog_lose_no_conversion(rig, partitions):
             due.append(converted)
     for converted in due:
         rig.send_tallied(converted, partition=0, timestamp=begun_ms + 4 * DAY)
-    # Small, slow batches, so that snapshots come between impressions and their conversions.
-    slowly = "import time; from banditd.ingest.feed import Feed; take = Feed.take"
-    slowly += "; Feed.take = lambda feed, m: [(take(feed, m[i : i + 1000]), time.sleep(0.05))"
-    slowly += " for i in range(0, len(m), 1000)]"
-    rig.start(prelude=slowly)
+    rig.start(prelude=SLOWLY)
     rig.assert_exact()
+
+
+def test_a_partition_that_begins_with_records_stamped_ahead_loses_no_conversion(rig):
+    rig.set_topic(rig.topic, "retention.ms", "-1")
+    begun_ms = now_ms() - 200 * DAY
+    shown, converted = trials("early", "A", 300, begun_ms)
+    rig.send_tallied(shown, partition=0, timestamp=begun_ms)
+    for at in range(begun_ms, begun_ms + 100 * DAY, DAY):
+        rig.send_tallied(trials(at, "C", 300, at)[0], partition=0, timestamp=at)
+    ahead_ms = begun_ms + 150 * DAY
+    rig.send_tallied(trials("stray", "B", 30_000, ahead_ms)[0], partition=1, timestamp=ahead_ms)
+    rig.send_tallied(converted, partition=1, timestamp=begun_ms + 1)
+    rig.start(prelude=SLOWLY)
+    rig.assert_exact()
+
+
+def test_a_partition_that_truly_begins_later_lets_a_rebuild_forget_as_it_goes():
+    read_ms, now = {"old": T0, "new": T0 + 90 * DAY}, T0 + 1000 * DAY
+    clocks, pacer, held_ms = Clocks(dict.fromkeys(read_ms, 0), began_ms=T0), Pacer(), []
+    while read_ms["old"] < T0 + 200 * DAY:
+        for partition in read_ms.keys() - pacer.too_far_ahead(clocks.of(read_ms), [], now):
+            run = [messages([b""], at=read_ms[partition] + h * HOUR)[0] for h in range(24)]
+            clocks.observe(partition, run, now)
+            read_ms[partition] += DAY
+        held_ms.append(read_ms["old"] - min(clocks.of(read_ms).values()))
+    assert max(held_ms) < 5 * DAY
+    assert abs(read_ms["new"] - read_ms["old"]) < 5 * DAY

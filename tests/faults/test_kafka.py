@@ -1,13 +1,19 @@
 """The broker restarts, and logs grow, shrink and hold what is not an event."""
 
 import shutil
+import time
+from unittest.mock import Mock
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
+from banditd.errors import BadRecord
+from banditd.ingest.dead_letters import DeadLetters
+from banditd.kafka.cluster import Cluster
 from banditd_sim.services.kafka_server import KafkaServer, create_topics
 from examples.edges.kafka_reader import KafkaReader
+from tests.support.direct import DAY, PARTITION, messages
 from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually, traffic, wait_for
 from tests.support.topologies import RESTARTABLE, frozen
@@ -114,6 +120,70 @@ def test_unwritable_output_topics_stop_neither_counts_nor_weights(rig):
     assert rig.metric("kafka_write_failures_total") >= 2
     rig.set_topic(topics[1], "max.message.bytes", "1000000")
     eventually(lambda: rig.latest_on_topic() == rig.allocation())
+    rig.set_topic(topics[0], "max.message.bytes", "1000000")
+    rejected = rig.status().events.rejected
+    eventually(lambda: len(rig.read_topic(topics[0])) == rejected > 0)
+
+
+def test_unwritten_dead_letters_wait_within_bounds_of_size_and_time(monkeypatch, caplog):
+    tried, outbox = [], Mock()
+
+    def fail(message, _, on_failure):
+        tried.append(message.offset())
+        on_failure()
+
+    outbox.send_dead_letter = fail
+    monkeypatch.setattr("banditd.ingest.dead_letters.Outbox", lambda *_: outbox)
+    letters, now_s = DeadLetters(Mock()), time.monotonic()
+    faults = dict.fromkeys(range(20), BadRecord("not_json", ""))
+    letters.send(messages([bytes(1 << 20)] * 20), faults, {PARTITION: ""})
+    for later_s in (10, 10.5, 4000, 5000):
+        letters.poll(now_s + later_s)
+    assert tried == [*range(20), *range(5, 20)]
+    assert caplog.text.count("is given up") == 20
+
+
+def test_kafka_is_not_asked_for_the_offsets_of_a_partition_with_no_leader(rig):
+    cluster = Cluster(rig.config)
+    partitions = eventually(lambda: cluster.partitions([rig.topic]))
+    eventually(lambda: len(cluster.ends(partitions)) == 3)
+    metadata = rig.admin.list_topics(rig.topic, 10)
+    metadata.topics[rig.topic].partitions[2].leader = -1
+    cluster._admin = admin = Mock(wraps=cluster._admin, list_topics=lambda *_, **__: metadata)
+    assert cluster.ends(partitions).keys() == set(partitions[:2])
+    assert {place.partition for place in admin.list_offsets.call_args.args[0]} == {0, 1}
+
+
+@pytest.mark.parametrize("case", ["new", "existing", "delete.retention.ms", "segment.ms"])
+def test_tombstones_last_and_a_refused_setting_costs_no_other(rig, case):
+    cluster, topic = Cluster(rig.config), rig.config.allocations_topic
+    if case == "existing":
+        old = {"cleanup.policy": "compact", "segment.ms": "600000"}
+        wait_for(rig.admin.create_topics([NewTopic(topic, 1, 1, config=old)]))
+        eventually(lambda: cluster.partitions([topic]))
+    elif case != "new":
+        refusal = KafkaException(KafkaError(KafkaError.POLICY_VIOLATION))
+
+        def create_topics(topics, **options):
+            if case in topics[0].config:
+                raise refusal
+            return rig.admin.create_topics(topics, **options)
+
+        cluster._admin = Mock(wraps=cluster._admin, create_topics=create_topics)
+        cluster._admin.incremental_alter_configs.side_effect = refusal
+    cluster.create_outputs()
+    eventually(lambda: cluster.partitions([topic]))
+    wanted = {
+        "cleanup.policy": "compact",
+        "segment.ms": "600000",
+        "delete.retention.ms": str(700 * DAY),
+    }
+
+    def lacking():
+        (answer,) = rig.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return {key for key, value in wanted.items() if answer.result()[key].value != value}
+
+    eventually(lambda: lacking() == wanted.keys() & {case})
 
 
 def test_retention_past_the_checkpoint_halts_the_partition_until_told(rig):

@@ -11,6 +11,7 @@ from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog, applying, refuse_unread
 from banditd.experiments.entry import Entry
 from banditd.experiments.inputs import Inputs
+from banditd.ingest.origins import drop_unused_origins
 from banditd.kafka.cluster import Cluster
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import change_catalog, remove_counts
@@ -81,6 +82,7 @@ def delete(config: Config, name: str, confirm: Callable[[], bool]) -> None:
     catalog = change_catalog(store, catalog, lambda now: [replace(now.find(name), deleted=True)])
     entry = catalog.entries[name]
     remove_counts(store, [entry, entry.shown])
+    drop_unused_origins(store, catalog, store.shard_of(entry))
     store.one("UNLINK", store.allocation_key(name))
     clear_experiment_notices(store, name)
     print(f"{name} is deleted")

@@ -2,30 +2,39 @@
 
 import time
 
-from banditd.commands.recovery import recover
+from banditd.commands.recovery import read_mirror, recover
 from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog, recounting
+from banditd.ingest.losses import losses
+from banditd.ingest.origins import drop_unused_origins
+from banditd.kafka.cluster import Cluster
 from banditd.store.catalog import change_catalog, read_catalog
+from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import Store
 from banditd.store.ledger import ledger_key
 from banditd.store.notices import clear_experiment_notices, read_notice
 from banditd.store.progress import read_progress
+from banditd.store.receipts import current_receipts, read_receipts
 from banditd_schemas.config import Config
 
 _REPORT_EVERY_S = 2
 _PATIENCE_S = 30  # without any progress
 
 
-def recount(config: Config, name: str, *, wait: bool) -> None:
+def recount(config: Config, name: str, *, wait: bool, partial: bool = False) -> None:
     store = Store(config)
-    before = recover(config, store).find(name)
+    catalog = recover(config, store)
+    before = catalog.find(name)
     if name not in config.experiments:
         raise UserError(f"the file has no experiment {name!r} to take the definition from")
     new = config.experiments[name]
+    if not partial:
+        _refuse_loss(config, store, catalog, name)
     clear_experiment_notices(store, name)
     catalog = change_catalog(store, Catalog(), lambda now: [recounting(now.find(name), new)])
     if before.number != catalog.find(name).shown.number:  # an unfinished recount is given up
         store.one("UNLINK", ledger_key(store, before))
+    drop_unused_origins(store, catalog, store.shard_of(before))
     print(f"{name} is being counted again; its old counts stay until the new ones are level")
     if wait and _await_swap(store, catalog, name):
         print(f"{name} is recounted")
@@ -33,6 +42,27 @@ def recount(config: Config, name: str, *, wait: bool) -> None:
             print(f"notice: {notice}")
     else:
         print("a daemon will finish it; `banditd status` shows how far it has come")
+
+
+def _refuse_loss(config: Config, store: Store, catalog: Catalog, name: str) -> None:
+    entry = catalog.find(name).shown
+    cluster = Cluster(catalog.inputs.with_topics(config) if catalog.inputs else config)
+    cluster.prepare()
+    receipt = current_receipts([entry], read_receipts(store))[name]
+    rebuilding = receipt.in_doubt or (
+        not read_checkpoints(store)[store.shard_of(entry)]
+        and name in read_mirror(config, cluster)[1]
+    )
+    starts_ms = max(entry.definition.starts_ms or 0, config.experiments[name].starts_ms or 0)
+    cause = next(losses(store, cluster, entry, starts_ms, rebuilding=rebuilding), None)
+    if not cause and receipt.carried:
+        topics = ", ".join(cluster.kafka.topic_list)
+        cause = f"its counts include saved ones whose records are gone from {topics}"
+    if cause:
+        raise UserError(
+            f"{name} was not recounted: {cause}, so a recount would lose some of its counts."
+            " To count only what can still be read, give --partial"
+        )
 
 
 def _await_swap(store: Store, catalog: Catalog, name: str) -> bool:

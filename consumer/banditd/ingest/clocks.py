@@ -3,6 +3,9 @@
 A partition's clock is a time before which all of its records have been read. It moves in two ways:
 to the time of a survey once the end offset that the survey saw is passed, which trusts no producer;
 and, within a backlog, by the records' own timestamps, so that a long replay forgets as it goes.
+
+Every clock starts where the earliest partition begins. A partition that begins later looks just
+like one whose first records are stamped ahead, so it has to catch up as after any other jump.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,8 +25,9 @@ _LONGEST_STEP_MS = DAY_MS
 
 
 class Clocks:
-    def __init__(self, stored: dict[str, int]) -> None:
+    def __init__(self, stored: dict[str, int], began_ms: int | None = None) -> None:
         self._clocks = dict(stored)
+        self._began_ms = began_ms
         self._goals: dict[str, tuple[int, int]] = {}
         self.event_ms = 0  # the newest record's time that is believed
 
@@ -38,7 +42,7 @@ class Clocks:
             steps_ms = (later - earlier for earlier, later in pairwise(times_ms))
             passed_ms = max(sum(step for step in steps_ms if abs(step) <= _LONGEST_STEP_MS), 0)
             reached_ms = min(times_ms[-5:])
-            clock_ms = clock_ms or times_ms[0]
+            clock_ms = clock_ms or min(times_ms[0], self._began_ms or times_ms[0])
             if reached_ms > clock_ms + passed_ms + _LONGEST_STEP_MS:
                 # Either traffic had stopped or a clock is wrong. Only time that passes closes it.
                 reached_ms = min(reached_ms, clock_ms + 3 * passed_ms)

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from banditd.clock import now_ms
+from banditd.errors import Unavailable
 from banditd.experiments.entry import Entry
 from banditd.ingest.dead_letters import DeadLetters
+from banditd.ingest.losses import reaches_back
+from banditd.ingest.origins import note_history
 from banditd.ingest.readers import Readers, first_offset
 from banditd.ingest.shards import Shards
 from banditd.kafka.cluster import locate
@@ -106,24 +108,31 @@ class History:
         shard_log.append(store, self._shards.catalog.counting_revision, calls)
 
     def _jobs(self, entries: list[Entry], partition: str, end: int) -> Iterator[Job]:
-        starts = {entry.number: self._start(entry, partition, end) for entry in entries}
+        if not entries:
+            return
+        kept_from = self._services.cluster.starts([partition]).get(partition)
+        if kept_from is None:
+            raise Unavailable(f"{partition} has no leader")
+        starts = {each.number: self._start(each, partition, kept_from, end) for each in entries}
         if starts := {number: start for number, start in starts.items() if start < end}:
             yield Job(tuple(starts), min(starts.values()), min(starts.values()), end)
 
-    def _start(self, entry: Entry, partition: str, end: int) -> int:
+    def _start(self, entry: Entry, partition: str, kept_from: int, end: int) -> int:
         cluster, definition = self._services.cluster, entry.definition
-        kept_from = cluster.starts([partition]).get(partition, 0)
+        topic_id = self._topic_ids[partition]
         if starts_ms := definition.starts_ms:
             earliest_ms = max(starts_ms - definition.clock_skew_ms - _EARLY_STAMP_MS, 0)
             start = cluster.offset_at(partition, earliest_ms, end)
-            # Only a record from before `starts` shows that those which are gone were older too.
-            whole = starts_ms > now_ms() or cluster.offset_at(partition, starts_ms, end) > kept_from
+            whole = not kept_from or reaches_back(cluster, partition, kept_from, starts_ms)
         else:
-            start = first_offset(entry, partition, self._topic_ids[partition])
+            start = first_offset(entry, partition, topic_id)
             whole = start >= kept_from
-        if kept_from and not whole:
+        if not whole:
             self._say_cut_short([entry], partition, kept_from)
-        return max(start, kept_from)
+        start = max(start, kept_from)
+        if starts_ms or entry.outgoing or not whole:
+            note_history(self._services.store, entry, partition, start, topic_id)
+        return start
 
     def _open(self) -> Source:
         """A consumer for one job of each partition. A reused one might report old positions."""

@@ -11,7 +11,7 @@ from threading import Event
 
 from confluent_kafka import KafkaException
 
-from banditd.clock import now_ms
+from banditd.clock import latest_credible_ms, now_ms
 from banditd.errors import Superseded, Unavailable
 from banditd.events.fields import Fields
 from banditd.experiments.catalog import Catalog
@@ -21,6 +21,7 @@ from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.feed import Feed
 from banditd.ingest.history import History
 from banditd.ingest.joiner import Joiner
+from banditd.ingest.origins import note_first_reading
 from banditd.ingest.pacing import Pacer
 from banditd.ingest.resumption import Resumption, announce, plan_resumptions
 from banditd.ingest.shards import Shards
@@ -76,7 +77,7 @@ class Ingest:
         except (Superseded, Unavailable) as error:
             log.info("the last batch is left for the next reader: %s", error)
         finally:
-            self._dead_letters.outbox.flush()
+            self._dead_letters.close()
             self._end_reading()
             self._joiner.stop()  # before its shards go to others
             self._source.close()
@@ -118,7 +119,7 @@ class Ingest:
 
     def _tick(self, reading: _Reading) -> None:
         reading.next_tick_s = time.monotonic() + _TICK_S
-        self._dead_letters.outbox.poll()
+        self._dead_letters.poll(time.monotonic())
         for partition, position in self._source.positions().items():
             reading.positions[partition] = max(position, reading.positions[partition])
         reading.feed.tick(reading.positions)
@@ -199,7 +200,7 @@ class Ingest:
         partitions = services.surveyor.latest.partitions
         register_partitions(store, partitions)
         # Clocks before checkpoints: if another writer comes between, they are only too early.
-        clocks = Clocks(read_appended_clocks(store, sorted({*partitions, *self._source.owned})))
+        clocks = self._stored_clocks(partitions)
         checkpoints = read_checkpoints(store)
         if self._source.owned and not self._led():
             raise Unavailable("none of this replica's partitions has a leader")
@@ -212,12 +213,20 @@ class Ingest:
         self._vitals.halted = len(plans) - len(starts)
         self._vitals.offsets = {partition: start.offset for partition, start in starts.items()}
 
+        note_first_reading(store, self._shards.catalog.last_number, starts, checkpoints)
         history = History(services, self._shards, topic_ids, self._dead_letters)
         history.plan(checkpoints)
         feed = Feed(services, self._shards, checkpoints, topic_ids, clocks, self._dead_letters)
         positions = {p: (start.offset, start.leader_epoch) for p, start in starts.items()}
         self._source.place(positions)
         return _Reading(feed, history, partitions, plans, positions)
+
+    def _stored_clocks(self, partitions: list[str]) -> Clocks:
+        services = self._services
+        stored = read_appended_clocks(services.store, sorted({*partitions, *self._source.owned}))
+        if all(0 < stored[partition] <= latest_credible_ms() for partition in self._led()):
+            return Clocks(stored)
+        return Clocks(stored, services.cluster.began_ms(sorted(services.surveyor.latest.ends)))
 
     def _end_reading(self) -> None:
         if self._reading:

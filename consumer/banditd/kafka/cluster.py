@@ -66,6 +66,11 @@ class Cluster:
             raise self._unavailable(error) from None
         return offset if offset >= 0 else otherwise
 
+    def began_ms(self, partitions: list[str]) -> int | None:
+        """The earliest stamp among the partitions' first records."""
+        firsts = self._offsets(partitions, OffsetSpec.for_timestamp(1)).values()
+        return min((first.timestamp for first in firsts if first.timestamp > 0), default=None)
+
     def leader_epochs(self, partitions: list[str]) -> dict[str, int]:
         ends = self._offsets(partitions, OffsetSpec.latest())
         return {partition: end.leader_epoch or 0 for partition, end in ends.items()}
@@ -98,6 +103,7 @@ class Cluster:
             outputs.create_topic(self._admin, dead_letters, [{}], broker)
         if self._has_controller and not is_as_wanted:
             outputs.ensure_compacted(self._admin, allocations)
+            outputs.ensure_tombstones_last(self._admin, allocations)
         outputs.warn_if_unreplicated(allocations, self._metadata(allocations))
 
     @property
@@ -113,8 +119,18 @@ class Cluster:
         self._last_error = None
         return metadata
 
+    def _led(self, partitions: list[str]) -> list[str]:
+        led = {
+            partition_name(topic, number)
+            for topic in {locate(partition).topic for partition in partitions}
+            for number, each in self._metadata(topic).topics[topic].partitions.items()
+            if each.leader >= 0
+        }
+        return [partition for partition in partitions if partition in led]
+
     def _offsets(self, partitions: list[str], spec: Any) -> dict[str, Any]:
-        if not partitions:
+        # A question about a partition with no leader is answered only by its timeout.
+        if not (partitions := self._led(partitions)):
             return {}
         futures = self._admin.list_offsets(
             {locate(partition): spec for partition in partitions},

@@ -54,7 +54,9 @@ class Outbox:
         except KafkaException as error:
             report(error.args[0], None)
 
-    def send_dead_letter(self, message: Message, fault: BadRecord) -> None:
+    def send_dead_letter(
+        self, message: Message, fault: BadRecord, on_failure: Callable[[], object]
+    ) -> None:
         origin = {
             "reason": fault.reason,
             "detail": fault.detail,
@@ -64,7 +66,9 @@ class Outbox:
             "timestamp": message.timestamp()[1],
         }
         headers = [(f"banditd.{name}", str(value)) for name, value in origin.items()]
-        self.send(message.key(), message.value(), [*(message.headers() or []), *headers])
+        self.send(
+            message.key(), message.value(), [*(message.headers() or []), *headers], on_failure
+        )
 
     def poll(self) -> None:
         self._producer.poll(0)

@@ -17,8 +17,21 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT_S = 5
 _POLICY = "cleanup.policy"
+_TOMBSTONES = "delete.retention.ms"
+# Only its tombstone keeps a deleted experiment from coming back with an older backup of Redis.
+_TOMBSTONE_DAYS = 700
+_TOMBSTONE_MS = _TOMBSTONE_DAYS * 86_400_000
+_COMPACT = {_POLICY: "compact"}
+_LASTING_TOMBSTONES = {_TOMBSTONES: str(_TOMBSTONE_MS)}
+_SHORT_SEGMENTS = {"segment.ms": "600000"}
 # From the best to the least: managed services refuse some settings.
-ALLOCATIONS_SETTINGS = [{_POLICY: "compact", "segment.ms": "600000"}, {_POLICY: "compact"}, {}]
+ALLOCATIONS_SETTINGS = [
+    _COMPACT | _LASTING_TOMBSTONES | _SHORT_SEGMENTS,
+    _COMPACT | _LASTING_TOMBSTONES,
+    _COMPACT | _SHORT_SEGMENTS,
+    _COMPACT,
+    {},
+]
 _SAFE_REPLICAS = 3
 _BROKERS_DEFAULT = -1
 _REFUSALS = {
@@ -59,16 +72,27 @@ def ensure_compacted(admin: AdminClient, name: str) -> None:
         return
     if policy in ("compact", None):
         return
-    entry = ConfigEntry(_POLICY, "compact", incremental_operation=AlterConfigOpType.SET)
-    change = ConfigResource("topic", name, incremental_configs=[entry])
     try:
-        admin.incremental_alter_configs([change], request_timeout=_TIMEOUT_S)[change].result()
+        _alter(admin, name, _POLICY, "compact")
         log.info("the topic %r had %s=%s, and is now compacted", name, _POLICY, policy)
     except KafkaException as error:
         log.warning(
             "the topic %r has %s=%s, so retention will delete allocations and decisions:"
             " set it to compact. banditd could not: %s",
             *(name, _POLICY, policy, error.args[0].str()),
+        )
+
+
+def ensure_tombstones_last(admin: AdminClient, name: str) -> None:
+    try:
+        if int(_setting(admin, "topic", name, _TOMBSTONES) or _TOMBSTONE_MS) < _TOMBSTONE_MS:
+            _alter(admin, name, _TOMBSTONES, str(_TOMBSTONE_MS))
+            log.info("the topic %r now keeps tombstones for %d days", name, _TOMBSTONE_DAYS)
+    except KafkaException as error:
+        log.info(
+            "cannot see to it that the topic %r has %s=%d (%s): a backup of Redis that is older"
+            " than this setting may bring deleted experiments back",
+            *(name, _TOMBSTONES, _TOMBSTONE_MS, error.args[0].str()),
         )
 
 
@@ -81,6 +105,12 @@ def warn_if_unreplicated(name: str, metadata: Any) -> None:
             name,
             len(metadata.brokers),
         )
+
+
+def _alter(admin: AdminClient, topic: str, key: str, value: str) -> None:
+    entry = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+    change = ConfigResource("topic", topic, incremental_configs=[entry])
+    admin.incremental_alter_configs([change], request_timeout=_TIMEOUT_S)[change].result()
 
 
 def _setting(admin: AdminClient, kind: str, name: str, key: str) -> str | None:
