@@ -100,11 +100,14 @@ def recount(
     experiment: str,
     config: ConfigFile,
     wait: Annotated[bool, typer.Option(help="Wait until the new counts are in place.")] = True,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Go on even if Kafka lacks records that were counted.")
+    ] = False,
 ) -> None:
     """Count an experiment again from Kafka, by the file's definition."""
     from banditd.commands.recount import recount
 
-    recount(_load(config), experiment, wait=wait)
+    recount(_load(config), experiment, wait=wait, partial=partial)
 
 
 @app.command()
