@@ -22,8 +22,8 @@ _SPREADS = np.array([0, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28])
 # revenue only. With much less on no spread, identical arms seem to save over 35; with much more,
 # regret under delay is understated by over a quarter.
 _PRIOR = np.array([0.36, 0.03, 0.04, 0.08, 0.25, 0.16, 0.06, 0.02])
-# Draws stray this much further than the model says. It is the least, in steps of 0.1, at which 90%
-# intervals covered the truth in 85% of the runs of each scenario.
+# Draws stray this much further than the model says, which widens intervals and raises regret. On
+# twenty, saved's interval covers about 85% of runs; more widening loses regret's interval there.
 _WIDENING = 1.3
 
 
