@@ -8,7 +8,7 @@ prove it. Where delays clearly differ, its young impressions count for less.
 import numpy as np
 from scipy import special
 
-from banditd.model.counts import CONVERSIONS, DELAYS, IMPRESSIONS, History
+from banditd.model.counts import CONVERSIONS, DELAYS, IMPRESSIONS, Floats, History
 
 # Candidate mean delays, as shares of the longest that could have been seen so far.
 _SPEEDS = np.geomspace(1e-3, 1, 40)
@@ -16,6 +16,20 @@ _SPEEDS = np.geomspace(1e-3, 1, 40)
 _OVERDISPERSION = 3
 _SAME_SPEED_LEVEL = 0.01
 _PRIOR_CONVERSIONS = 5
+_SMALL_SCALING = 0.05
+
+
+def comparable(history: History, scaled: History) -> Floats:
+    """The `scaled` counts, less the periods in which the scaling is large.
+
+    It rests on a guess at each arm's speed. Weights can bear that, and an interval cannot.
+    """
+    if scaled is history:
+        return history.counts
+    raw, change = history.counts[..., IMPRESSIONS], scaled.counts - history.counts
+    small = np.abs(change[..., IMPRESSIONS]) <= _SMALL_SCALING * np.abs(raw)
+    counts: Floats = scaled.counts * small.all(axis=-1, keepdims=True)[..., None]
+    return counts
 
 
 def matured(history: History, window_ms: int, now_ms: int) -> History:
