@@ -5,12 +5,9 @@ from typing import Protocol
 import numpy as np
 from msgspec.structs import replace
 
-from banditd.model.best import prob_best
 from banditd.model.counts import IMPRESSIONS, Floats, History, Ints, Mask, coarsened
-from banditd.model.maturity import matured
-from banditd.model.posterior import posterior
 from banditd.policy.commit import best_mean, explore_length
-from banditd.policy.horizon import horizon_shares
+from banditd.policy.decide import Decision, Evidence, decide
 from banditd.policy.policies import shares, to_points
 from banditd_schemas.allocation import POINTS
 from banditd_schemas.durations import milliseconds
@@ -33,11 +30,12 @@ class Strategy(Protocol):
 class Banditd:
     def __init__(self, experiment: Experiment, world: World) -> None:
         scenario = world.scenario
-        self._experiment = experiment
         # Past tests differ in size, and each one's horizon is its own.
         self._horizons = world.visitors * (experiment.horizon or 0) / scenario.visitors
-        self._window_ms = round(scenario.window * milliseconds(scenario.duration))
-        self._wait_ms = self._window_ms if world.mean_delays.any() else 0
+        window_ms = round(scenario.window * milliseconds(scenario.duration))
+        window = f"{min(max(window_ms, 1), milliseconds('400d')) / 1000}s"
+        self._experiment = replace(experiment, window=window, remember=None)
+        self._wait_ms = window_ms if world.mean_delays.any() else 0
         self._explored_ms: int | None = None
         self._winners: Ints | None = None
         self.takes_turns = experiment.policy == "etc"
@@ -53,17 +51,13 @@ class Banditd:
             return np.eye(len(present))[np.flatnonzero(present)[self._winners]][:, present]
         preferred = np.zeros((len(history.counts), len(experiment.arms)))
         if experiment.learns:
-            preferred = self._preferred(history, present, now_ms)
+            preferred = self.decision(history, present, now_ms).preferred[:, present]
         return to_points(shares(experiment, preferred)) / POINTS
 
-    def _preferred(self, history: History, present: Mask, now_ms: int) -> Floats:
-        experiment = self._experiment
-        recent = matured(history, self._window_ms, now_ms).faded(experiment.half_life_ms, now_ms)
-        fitted = posterior(experiment, recent)
-        if experiment.policy == "thompson":
-            return prob_best(fitted.belief.only(present))
+    def decision(self, history: History, present: Mask, now_ms: int) -> Decision:
         remaining = self._horizons - history.counts[..., IMPRESSIONS].sum(axis=(1, 2))
-        return horizon_shares(fitted, recent, present, np.maximum(remaining, 0))
+        evidence = Evidence.of(self._experiment, history, now_ms)
+        return decide(self._experiment, evidence, present, np.maximum(remaining, 0))
 
     def _among(self, present: Mask) -> Experiment:
         whole = self._experiment

@@ -106,7 +106,7 @@ def test_evidence_is_used_after_the_rebuild_and_only_if_kafka_lacks_records(
         surveyor.latest = survey()
         archive.review(reading)
         analysis.update([entry], T0)
-        return analysis.findings["checkout"].preferred is not None
+        return analysis.findings["checkout"].settled is not None
 
     assert not decides_after(Reading.UNDER_WAY)
     archive.learn({"checkout": evidence})

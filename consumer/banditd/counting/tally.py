@@ -71,10 +71,16 @@ def tally(rows: Rows, rules: Rules) -> Tally:
     reported = rules.reports(conversions)
     totals = np.bincount(met[reported], minlength=len(_OUTCOMES)).tolist()
     outcomes.update(dict(zip(_OUTCOMES[1:], totals[1:], strict=True)))
+    outcomes.update(_by_goal(conversions, met == _WAITING))
     days = conversions.time_ms[reported & (met == _WAITING)] // DAY_MS
     days, sizes = np.unique(days, return_counts=True)
     waiting = Counter(dict(zip(days.tolist(), sizes.tolist(), strict=True)))
     return Tally(Counts.joined(counts), outcomes, waiting)
+
+
+def goal_counters(experiment: int, goal: int) -> tuple[str, str]:
+    """The names under which a goal's events are totalled: all, and those with no impression."""
+    return f"events {experiment} {goal:x}", f"alone {experiment} {goal:x}"
 
 
 def first_impressions(first: Impressions, trials: Ints | int = 1) -> Counts:
@@ -186,6 +192,19 @@ def _resends(keys: np.ndarray) -> Mask:
     resent = np.ones(len(keys), dtype=bool)
     resent[np.minimum.reduceat(order, np.flatnonzero(firsts(keys[order])))] = False
     return resent
+
+
+def _by_goal(conversions: Conversions, alone: Mask) -> dict[str, int]:
+    goals = np.where(conversions.own, 0, conversions.goal)
+    keys = combined(goals, conversions.experiment)
+    _, heads, source = np.unique(keys, return_index=True, return_inverse=True)
+    names = map(goal_counters, conversions.experiment[heads].tolist(), goals[heads].tolist())
+    sizes = (np.bincount(each, minlength=len(heads)).tolist() for each in (source, source[alone]))
+    return {
+        name: size
+        for pair, *counts in zip(names, *sizes, strict=True)
+        for name, size in zip(pair, counts, strict=True)
+    }
 
 
 def _blank(first: Impressions, metric: int) -> Counts:

@@ -37,6 +37,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     paused: bool = False
     deleted: bool = False
     winner: str | None = None
+    auto_concluded: bool = False
     exploration: Exploration | None = None
     outgoing: "Entry | None" = None  # as it was counted before a recount that is under way
     format_1: Format1 | None = None

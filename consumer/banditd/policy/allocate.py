@@ -1,5 +1,6 @@
 """Whether an experiment needs a new allocation, and what it is."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 import numpy as np
@@ -12,10 +13,14 @@ from banditd_schemas.allocation import POINTS, Allocation
 
 
 def next_allocation(
-    entry: Entry, preferred: Floats | None, previous: Allocation | None, now_ms: int
+    entry: Entry,
+    preferred: Floats | None,
+    previous: Allocation | None,
+    now_ms: int,
+    breached: Collection[str] = (),
 ) -> Allocation | None:
     """None if `previous` still stands. Without `preferred`, there is nothing new to learn from."""
-    rounded = to_points(_split(entry, preferred, previous)).tolist()
+    rounded = to_points(_split(entry, preferred, previous, breached)).tolist()
     points = dict(zip(entry.definition.arms, rounded, strict=True))
     weights = {arm: width / POINTS for arm, width in points.items()}
     if previous and previous.weights == weights and previous.revision == entry.revision:
@@ -33,7 +38,9 @@ def next_allocation(
     )
 
 
-def _split(entry: Entry, preferred: Floats | None, previous: Allocation | None) -> Floats:
+def _split(
+    entry: Entry, preferred: Floats | None, previous: Allocation | None, breached: Collection[str]
+) -> Floats:
     definition = entry.definition
     even = np.full(len(definition.arms), 1 / len(definition.arms))
     if entry.winner:
@@ -43,7 +50,9 @@ def _split(entry: Entry, preferred: Floats | None, previous: Allocation | None) 
         # Arms may have been added or retired since.
         kept = np.array([previous.weights.get(arm, even[0]) for arm in definition.arms])
         return kept if kept.any() else even
-    return shares(definition, even if preferred is None else preferred[entry.active_slots])
+    return shares(
+        definition, even if preferred is None else preferred[entry.active_slots], breached
+    )
 
 
 def rfc3339(time_ms: int) -> str:

@@ -1,5 +1,6 @@
 """What the counts say about each experiment, computed for similar experiments together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,16 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from banditd.experiments.entry import Entry
-from banditd.model.best import prob_best
 from banditd.model.counts import IMPRESSIONS, Floats, History
-from banditd.model.maturity import matured
+from banditd.model.lift import contrast, largest_share
 from banditd.model.posterior import posterior
 from banditd.model.regret import estimate_regret, expected_loss
-from banditd.policy.horizon import horizon_shares, remaining_impressions
-from banditd_schemas.status import Regret
+from banditd.policy.decide import Decision, Evidence, decide
+from banditd.policy.guardrails import Guardrails, check_guardrails, lifts
+from banditd.policy.horizon import remaining_impressions
+from banditd.policy.policies import shares
+from banditd_schemas.status import Interval, Regret, Verdict
 
 # Enough to spread NumPy's cost per call, and few enough for the arrays to stay in cache.
 _ARMS_PER_STACK = 320
+_STARVED = 0.2  # of an even share
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,33 @@ class Assessment:
     prob_best: Floats
     preferred: Floats  # the split that a learning policy wants, before any floor
     expected_loss: Floats
+    lifts: Floats
+    largest_share: Floats
     regret: Regret
+    saved: Interval
+    verdict: Verdict
+    guardrails: Guardrails | None
+    breached: frozenset[str]
 
 
-def assess(experiments: list[tuple[Entry, History]], now_ms: int) -> dict[str, Assessment]:
+@dataclass(frozen=True)
+class _Case:
+    entry: Entry
+    history: History
+    guardrails: Guardrails | None
+    breached: frozenset[str]
+
+
+def assess(experiments: list[tuple[Entry, list[History]]], now_ms: int) -> dict[str, Assessment]:
+    """Each experiment has a history for its own reward, and then one for each other metric."""
     alike = defaultdict(list)
-    for entry, history in experiments:
-        each = entry.definition
-        arms = len(entry.slots), tuple(entry.active_slots)
-        model = each.reward, each.better, each.prior, each.policy, each.half_life
-        alike[*arms, *model].append((entry, history))
+    for entry, (history, *others) in experiments:
+        each, slots = entry.definition, entry.active_slots
+        guardrails = check_guardrails(each, others, slots[0], now_ms) if others else None
+        barred = np.flatnonzero(guardrails.breached.any(axis=0)).tolist() if guardrails else []
+        case = _Case(entry, history, guardrails, frozenset(entry.slots[i] for i in barred))
+        model = each.reward, each.better, each.prior, each.policy, each.half_life, each.margin
+        alike[len(entry.slots), tuple(slots), tuple(barred), *model].append(case)
     assessments: dict[str, Assessment] = {}
     for (arm_count, *_), group in alike.items():
         size = max(1, _ARMS_PER_STACK // arm_count)
@@ -45,42 +66,70 @@ def assess(experiments: list[tuple[Entry, History]], now_ms: int) -> dict[str, A
     return assessments
 
 
-def _assess_alike(
-    group: list[tuple[Entry, History]], now_ms: int
-) -> Iterator[tuple[str, Assessment]]:
-    entry = group[0][0]
+def _assess_alike(group: list[_Case], now_ms: int) -> Iterator[tuple[str, Assessment]]:
+    entry = group[0].entry
     model, active = entry.definition, np.isin(np.arange(len(entry.slots)), entry.active_slots)
-    evidence = [matured(history, e.definition.window_ms, now_ms) for e, history in group]
-    counts = recent = _stacked([history.counts for history in evidence])
-    fitted = current = posterior(model, counts)
-    if model.half_life:  # weights forget; regret does not
-        recent = _stacked([history.faded(model.half_life_ms, now_ms) for history in evidence])
-        current = posterior(model, recent)
+    eligible = active & [arm not in group[0].breached for arm in entry.slots]
+    each = [Evidence.of(case.entry.definition, case.history, now_ms) for case in group]
+    counts = _stacked([evidence.counts for evidence in each])
+    recent = _stacked([evidence.recent for evidence in each]) if model.half_life else counts
+    remaining = [
+        remaining_impressions(case.entry.definition, case.history, now_ms)
+        for case in (group if model.policy == "horizon" else ())
+    ]
+    comparable = _stacked([evidence.comparable for evidence in each])
+    decision = decide(model, Evidence(counts, recent, comparable), eligible, np.array(remaining))
 
-    belief = current.belief.only(active)
-    chances, preferred, losses = np.zeros((3, len(group), len(active)))
-    chances[:, active] = preferred[:, active] = prob_best(belief)
-    losses[:, active] = expected_loss(current.cautious.only(active))
-    if model.policy == "horizon":
-        remaining = [remaining_impressions(e.definition, history, now_ms) for e, history in group]
-        preferred[:, active] = horizon_shares(current, recent, active, np.array(remaining))
-
-    regret = estimate_regret(fitted, counts[..., IMPRESSIONS])
-    figures = np.stack([regret.estimate, regret.lower, regret.upper, regret.even_split], axis=-1)
-    if not all(np.isfinite(each).all() for each in (preferred, losses, figures)):
+    losses = np.zeros((len(group), len(active)))
+    losses[:, active] = expected_loss(decision.posterior.cautious.only(active))
+    fitted = posterior(model, counts) if model.half_life else decision.posterior
+    found = estimate_regret(fitted, counts[..., IMPRESSIONS])
+    regret = np.stack([found.estimate, found.lower, found.upper, found.even_split], axis=-1)
+    saved = np.stack([found.saved, found.saved_lower, found.saved_upper], axis=-1)
+    if not all(np.isfinite(each).all() for each in (decision.preferred, losses, regret, saved)):
         raise FloatingPointError("a result is not a finite number")
-    means = current.reward.mean
-    for i, (entry, _) in enumerate(group):
-        yield (
-            entry.name,
-            Assessment(
-                means[i],
-                chances[i],
-                preferred[i],
-                losses[i],
-                Regret(*figures[i].tolist()),
-            ),
+    over_control = lifts(contrast(comparable, entry.active_slots[0]))
+    means, largest = decision.posterior.reward.mean, largest_share(counts)
+    for i, (case, verdict) in enumerate(zip(group, _verdicts(group, decision), strict=True)):
+        assessment = Assessment(
+            mean=means[i],
+            prob_best=decision.chances[i],
+            preferred=decision.preferred[i],
+            expected_loss=losses[i],
+            lifts=over_control[i],
+            largest_share=largest[i],
+            regret=Regret(*regret[i].tolist()),
+            saved=Interval(*saved[i].tolist()),
+            verdict=verdict,
+            guardrails=case.guardrails,
+            breached=case.breached,
         )
+        yield case.entry.name, assessment
+
+
+def _verdicts(group: list[_Case], decision: Decision) -> Iterator[Verdict]:
+    standing, model = decision.standing, decision.experiment
+    split, slots = np.zeros_like(decision.preferred), group[0].entry.active_slots
+    for row, preferred, case in zip(split, decision.preferred, group, strict=True):
+        row[slots] = shares(case.entry.definition, preferred[slots], case.breached)
+    unsettled = standing.unsettled(model.margin)
+    needed = standing.impressions_needed(model.margin, split).max(axis=-1).tolist()
+    starved = (
+        unsettled & (split < _STARVED / len(slots)) & (model.policy in ("thompson", "horizon"))
+    )
+    won = standing.has_winner.tolist()
+    for i, case in enumerate(group):
+        leader = case.entry.slots[standing.leader[i]]
+        if won[i]:
+            yield Verdict("winner", leader, leader)
+        elif not unsettled[i].any():
+            yield Verdict("no_difference", leader=leader)
+        elif not len(case.history.starts_ms):
+            yield Verdict()
+        else:
+            known = 0 < needed[i] < 1e15 and not case.entry.winner
+            rough = int(float(f"{math.ceil(needed[i]):.2g}")) if known else None
+            yield Verdict(leader=leader, impressions_needed=rough, starved=bool(starved[i].any()))
 
 
 def _stacked(histories: list[Floats]) -> Floats:

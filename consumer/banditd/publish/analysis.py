@@ -1,13 +1,23 @@
 """Reads the ledgers that changed, and keeps an assessment of every experiment."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from banditd.counting.counts import SWITCHED, Counts
 from banditd.experiments.entry import Entry
-from banditd.model.counts import CONVERSIONS, Amounts, Floats, History, add_up, gather
+from banditd.model.counts import (
+    CONVERSIONS,
+    IMPRESSIONS,
+    Amounts,
+    Floats,
+    History,
+    add_up,
+    by_period,
+    gather,
+)
 from banditd.policy.assessment import Assessment, assess
 from banditd.policy.commit import best_mean, exploration_end_ms, explore_length
 from banditd.store import ledger
@@ -24,7 +34,7 @@ class Finding:
     assessment: Assessment
     totals: Floats  # (metric, arm, column), exact
     switched: int
-    preferred: Floats | None  # from the periods that every partition has been read through
+    settled: Assessment | None  # from the periods that every partition has been read through
     exploration_end_ms: int | None
     exploration_best: str | None
 
@@ -51,7 +61,7 @@ class Analysis:
         for start in range(0, len(changed), size):
             findings |= self._isolated(changed[start : start + size], now_ms, read_to_ms)
         for name in (e.name for e in changed if receipts[e.name].in_doubt and e.name in findings):
-            findings[name] = replace(findings[name], preferred=None, exploration_end_ms=None)
+            findings[name] = replace(findings[name], settled=None, exploration_end_ms=None)
         self.findings, self._inputs = findings, inputs
 
     def _isolated(
@@ -73,14 +83,14 @@ class Analysis:
     def _examine(
         self, entries: list[Entry], now_ms: int, read_to_ms: int | None
     ) -> dict[str, Finding]:
-        histories: list[tuple[Entry, History]] = []
+        histories: list[tuple[Entry, list[History]]] = []
         ends_ms, totals, compactions = {}, {}, []
         for entry, stored in zip(entries, ledger.read_ledgers(self._store, entries), strict=True):
             counts = ledger.to_counts(stored)
             rows, totals[entry.name] = counts.of_metric(0), _totals(entry, counts)
             ends_ms[entry.name] = _exploration_end_ms(entry, rows)
             history = gather(rows, len(entry.slots), now_ms, ends_ms[entry.name])
-            histories.append((entry, history))
+            histories.append((entry, [history, *_of_metrics(entry, counts, history)]))
             if self._compacting:
                 compactions.append(
                     ledger.compaction(self._store, entry, stored, counts, history.starts_ms)
@@ -89,25 +99,33 @@ class Analysis:
 
         whole = settled = assess(histories, now_ms)
         if read_to_ms is not None:
-            settled = assess(
-                [(entry, history.before(read_to_ms)) for entry, history in histories], read_to_ms
-            )
+            read = [(entry, [each.before(read_to_ms) for each in own]) for entry, own in histories]
+            settled = assess(read, read_to_ms)
         return {
             entry.name: Finding(
                 whole[entry.name],
                 totals[entry.name][:-1],
                 round(totals[entry.name][-1, :, CONVERSIONS].sum()),
-                settled[entry.name].preferred,
+                settled[entry.name],
                 ends_ms[entry.name],
                 _exploration_best(entry, history, ends_ms[entry.name]),
             )
-            for entry, history in histories
+            for entry, (history, *_) in histories
         }
+
+
+def _of_metrics(entry: Entry, counts: Counts, own: History) -> Iterator[History]:
+    """The other metrics, on the same periods and trials."""
+    for metric in range(1, 1 + len(entry.definition.metrics)):
+        amounts = by_period(counts.of_metric(metric), len(entry.slots), own.starts_ms)
+        amounts[..., IMPRESSIONS] = own.counts[..., IMPRESSIONS]
+        yield History(own.starts_ms, amounts)
 
 
 def _totals(entry: Entry, counts: Counts) -> Floats:
     """(metric, arm, column), with the switches as the last metric."""
     metrics, arms = len(entry.definition.metrics) + 2, len(entry.slots)
+    counts = counts[(counts.metric < metrics - 1) | (counts.metric == SWITCHED)]
     metric = np.where(counts.metric == SWITCHED, metrics - 1, counts.metric.astype(np.int64))
     cells = metric * arms + counts.arm
     return add_up(cells, counts.amounts, metrics * arms).reshape(metrics, arms, -1)

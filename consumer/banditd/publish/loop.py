@@ -81,7 +81,7 @@ class Refresh:
         self._time_explorations()
         if publisher.leading:
             if counted:
-                self._advance_explorations(counted, level)
+                self._advance(counted, level)
             allocations = self._allocate(counted, level)
             publisher.publish(list(self._catalog.entries.values()), allocations)
             self._note_allocations()
@@ -141,8 +141,9 @@ class Refresh:
             previous = self.publisher.current.get(entry.name)
             finding = self._analysis.findings.get(entry.name)
             informed = entry.shown.number in level and self._informed(entry, counted)
-            preferred = finding.preferred if finding and informed else None
-            if allocation := next_allocation(entry, preferred, previous, now_ms()):
+            found = finding.settled if finding and informed else None
+            preferred, breached = (found.preferred, found.breached) if found else (None, ())
+            if allocation := next_allocation(entry, preferred, previous, now_ms(), breached):
                 allocations[entry.name] = allocation
         return allocations
 
@@ -161,13 +162,27 @@ class Refresh:
                 settles_s = min(_monotonic_s(exploration.settled_ms), longest_s)
                 self._settles_s[key] = known.get(key, settles_s)
 
-    def _advance_explorations(self, counted: Survey, level: set[int]) -> None:
+    def _advance(self, counted: Survey, level: set[int]) -> None:
         whole = [e for e in self._catalog.live if e.number in level and not e.outgoing]
-        due = [new for entry in whole if (new := self._explored(entry, counted))]
+        changes = (self._won(entry, counted) or self._explored(entry, counted) for entry in whole)
+        due = [entry for entry in changes if entry]
         self._change(due)
         for entry in due:
             if entry.winner and self._catalog.entries[entry.name].winner:
                 log.info("%r is committed to arm %r", entry.name, entry.winner)
+
+    def _won(self, entry: Entry, counted: Survey) -> Entry | None:
+        """Only once, so that `banditd resume` has the last word."""
+        if not entry.definition.auto_conclude or entry.state != "running" or entry.auto_concluded:
+            return None
+        finding = self._analysis.findings.get(entry.name)
+        found = finding.settled if finding and _is_live(counted) else None
+        if not (found and (winner := found.verdict.arm)):
+            return None
+        # With all traffic on one arm, a harm that is suspected could never be shown.
+        if found.guardrails and found.guardrails.suspected[:, entry.slots.index(winner)].any():
+            return None
+        return replace(entry, winner=winner, auto_concluded=True)
 
     def _explored(self, entry: Entry, counted: Survey) -> Entry | None:
         """An explore-then-commit experiment's next stage, if it has been reached."""

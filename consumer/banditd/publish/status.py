@@ -1,5 +1,6 @@
 """Puts findings, allocations and counters together into the status document."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from banditd.memory import OVERHEAD, days_until_full
 from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD
 from banditd.publish.analysis import Finding
 from banditd.store.connection import Store
+from banditd.store.matching import read_unmatched_shares
 from banditd.store.notices import read_notices
 from banditd.store.outcomes import read_outcomes
 from banditd.store.progress import Progress, Snapshot, read_progress
@@ -17,6 +19,7 @@ from banditd_schemas.status import (
     ArmStatus,
     ExperimentStatus,
     HistoryStatus,
+    Interval,
     Memory,
     MetricArm,
     MetricStatus,
@@ -35,12 +38,14 @@ def build_status(
     redis_memory: list[dict[str, Any]],
 ) -> Status:
     shards = read_progress(store)
+    unmatched = read_unmatched_shares(store, [entry.shown for entry in entries])
     experiments = {
         entry.name: _experiment(
             entry.shown,
             findings[entry.name],
             allocations.get(entry.name),
             _history(entry, shards[store.shard_of(entry)][0]),
+            unmatched[entry.name],
         )
         for entry in entries
         if entry.name in findings
@@ -72,10 +77,14 @@ def _carried_notices(store: Store, entries: list[Entry]) -> Iterator[str]:
 
 
 def _experiment(
-    entry: Entry, finding: Finding, allocation: Allocation | None, history: HistoryStatus | None
+    entry: Entry,
+    finding: Finding,
+    allocation: Allocation | None,
+    history: HistoryStatus | None,
+    unmatched_share: float,
 ) -> ExperimentStatus:
-    weights, found = allocation.weights if allocation else {}, finding.assessment
-    active = set(entry.definition.arms)
+    definition, found = entry.definition, finding.assessment
+    weights, active = allocation.weights if allocation else {}, set(definition.arms)
     columns = (finding.totals[0], found.mean, found.prob_best, found.expected_loss)
     arms = {
         arm: ArmStatus(
@@ -87,23 +96,53 @@ def _experiment(
             expected_loss=loss,
             weight=weights.get(arm, 0.0),
             retired=arm not in active,
+            lift=_lift(entry, arm, lift),
+            largest_share=0 if definition.reward == "binary" else largest,
         )
-        for arm, totals, mean, chance, loss in zip(
-            entry.slots, *(column.tolist() for column in columns), strict=False
+        for arm, totals, mean, chance, loss, lift, largest in zip(
+            entry.slots,
+            *(column.tolist() for column in (*columns, found.lifts, found.largest_share)),
+            strict=False,
         )
     }
-    metrics = {
-        name: MetricStatus(
-            metric.better,
-            {
-                arm: MetricArm(round(totals[CONVERSIONS]), totals[REWARD])
-                for arm, totals in zip(entry.slots, finding.totals[number].tolist(), strict=True)
-            },
-        )
-        for number, (name, metric) in enumerate(entry.definition.measured.items(), 1)
-    }
-    decided = entry.definition.policy, entry.state, entry.winner
-    return ExperimentStatus(*decided, arms, found.regret, finding.switched, metrics, history)
+    return ExperimentStatus(
+        policy=definition.policy,
+        state=entry.state,
+        winner=entry.winner,
+        arms=arms,
+        regret=found.regret,
+        switched=finding.switched,
+        metrics=dict(_metrics(entry, finding)),
+        history=history,
+        saved=found.saved,
+        verdict=found.verdict,
+        control=definition.arms[0],
+        reward=definition.reward,
+        better=definition.better,
+        margin=definition.margin,
+        unmatched_share=unmatched_share,
+    )
+
+
+def _metrics(entry: Entry, finding: Finding) -> Iterator[tuple[str, MetricStatus]]:
+    if not (guardrails := finding.assessment.guardrails):
+        return
+    for i, (name, metric) in enumerate(entry.definition.measured.items()):
+        columns = finding.totals[i + 1], guardrails.lifts[i], guardrails.breached[i]
+        arms = {
+            arm: MetricArm(
+                round(totals[CONVERSIONS]), totals[REWARD], _lift(entry, arm, lift), past
+            )
+            for arm, totals, lift, past in zip(
+                entry.slots, *(column.tolist() for column in columns), strict=False
+            )
+        }
+        yield name, MetricStatus(metric.better, arms, metric.reward, metric.guardrail)
+
+
+def _lift(entry: Entry, arm: str, figures: list[float]) -> Interval | None:
+    known = arm != entry.definition.arms[0] and math.isfinite(sum(figures))
+    return Interval(*figures) if known else None
 
 
 def _history(entry: Entry, progress: Progress) -> HistoryStatus | None:
