@@ -1,7 +1,8 @@
 PYTHON ?= python3
+RUNS ?= 1000
 BIN := .venv/bin
 LOWEST_TESTS := tests/counting/test_join.py tests/counting/test_people.py tests/counting/test_rewards.py \
-	tests/model/test_best.py tests/daemon/test_avro.py \
+	tests/model/test_best.py tests/report/test_page.py tests/daemon/test_avro.py \
 	tests/daemon/test_end_to_end.py::test_one_allocation_is_on_every_channel \
 	tests/daemon/test_end_to_end.py::test_status_and_metrics_agree \
 	tests/limits/test_connections.py::test_ten_thousand_edges_keep_their_connections_under_a_soft_limit_of_1024
@@ -39,7 +40,8 @@ chaos: .venv/dev
 	$(BIN)/python -m tests.chaos --seeds $(or $(SEEDS),1 2 3 4 5)
 
 regret: .venv/dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.regret $(if $(PAST),--past $(PAST))
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.regret --runs $(RUNS) $(if $(PAST),--past $(PAST))
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.verdicts --runs $(RUNS)
 
 # .venv/EXTRA records that the extra is installed.
 .venv/%: pyproject.toml constraints.txt
