@@ -100,3 +100,11 @@ def test_one_huge_order_is_seen_among_ordinary_ones():
     ordinary, skewed = largest_share(counts)
     assert ordinary < 0.05
     assert skewed == pytest.approx(2000 / values[:, 1].sum(), rel=0.1)
+
+
+def test_a_baseline_that_moves_with_the_split_is_not_taken_for_an_effect():
+    rng, trials = np.random.default_rng(0), np.array([[990, 10], [10, 990]] * 200)
+    rates = np.array([[0.2], [0.05]] * 200) * [1, 1.2]
+    found = assessed(binary(*np.stack([trials, rng.binomial(trials, rates)], axis=-1)))
+    assert found.mean[1] / found.mean[0] == pytest.approx(1.2, abs=0.15)
+    assert found.prob_best[1] > 0.95

@@ -19,6 +19,10 @@ _JUMP_ALLOWANCE = 10
 # Late conversions bend the youngest baselines away from any trend, and many old periods that fit it
 # can hide that. This is what `delayed` shows when they do not, and leaves baselines all but free.
 _LEAST_JUMPS_UNDER_DELAY = 0.1
+# A baseline that moves in step with the split passes for an arm's effect, and shows no jumps. Only
+# comparing within periods reveals it. Chance alone gets this far about once in 16,000 looks.
+_CONTRADICTION_Z = 4
+_FREE_JUMPS = 100
 _TREND_Z = 2.5
 _TREND_PRECISION = 0.25
 # Unknown baselines cost evidence. Weights overlook this much of the cost, since paying for all of
@@ -54,7 +58,7 @@ def compare(
         return Comparison(baselines, kept)
     fit = _Fit(trials, successes)
     fit.improve(steps=2)
-    jumps = fit.likeliest_jumps(noise)
+    jumps = np.where(fit.is_contradicted(noise), _FREE_JUMPS, fit.likeliest_jumps(noise))
     trending = fit.slope**2 > _TREND_Z**2 * fit.covariance[..., -1, -1:] * noise
     drifting = (trending | (jumps > 0))[..., 0]
     if drifting.any():
@@ -115,6 +119,15 @@ class _Fit:
         log_odds[..., 0] += np.log(_ODDS_OF_NO_JUMPS)
         jumps: Floats = _JUMP_VARIANCES[log_odds.argmax(axis=-1, keepdims=True)]
         return jumps
+
+    def is_contradicted(self, noise: Floats) -> Mask:
+        """Whether some arm's share of its periods' successes is far from what the fit expects."""
+        expected = self._trials * self._rates[..., None, :]
+        shares = expected / np.maximum(_row_sums(expected), 1e-300)[..., None]
+        surplus = self._by_arm - 1 - _weighted(self._by_period, shares)
+        variance = _weighted(self._by_period, shares * (1 - shares)) + 1
+        z_squared: Floats = (surplus**2 / (variance * noise)).max(axis=-1, keepdims=True)
+        return z_squared > _CONTRADICTION_Z**2
 
     def baselines(self) -> Floats:
         trend, _, jump = self._periods()
