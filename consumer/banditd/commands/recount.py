@@ -11,7 +11,7 @@ from banditd.kafka.cluster import Cluster
 from banditd.store.catalog import change_catalog, read_catalog
 from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import Store
-from banditd.store.ledger import ledger_key
+from banditd.store.ledger import keys_of
 from banditd.store.notices import clear_experiment_notices, read_notice
 from banditd.store.progress import read_progress
 from banditd.store.receipts import current_receipts, read_receipts
@@ -33,7 +33,7 @@ def recount(config: Config, name: str, *, wait: bool, partial: bool = False) -> 
     clear_experiment_notices(store, name)
     catalog = change_catalog(store, Catalog(), lambda now: [recounting(now.find(name), new)])
     if before.number != catalog.find(name).shown.number:  # an unfinished recount is given up
-        store.one("UNLINK", ledger_key(store, before))
+        store.one("UNLINK", *keys_of(store, before))
     drop_unused_origins(store, catalog, store.shard_of(before))
     print(f"{name} is being counted again; its old counts stay until the new ones are level")
     if wait and _await_swap(store, catalog, name):

@@ -18,7 +18,7 @@ from banditd.publish.status import build_status
 from banditd.publish.watermark import Watermark
 from banditd.services import Services
 from banditd.store.catalog import change_catalog, sync_catalog
-from banditd.store.ledger import ledger_key
+from banditd.store.ledger import keys_of
 from banditd.store.progress import read_clocks, read_progress
 from banditd.store.shared_clock import follow_redis_clock
 from banditd.web.view import View
@@ -123,7 +123,7 @@ class Refresh:
         for entry in due:
             if not self._catalog.entries[entry.name].outgoing:
                 log.info("%r is recounted", entry.name)
-                self._services.store.one("UNLINK", ledger_key(self._services.store, entry.shown))
+                self._services.store.one("UNLINK", *keys_of(self._services.store, entry.shown))
 
     def _change(self, entries: list[Entry]) -> None:
         """Unless someone else has changed the catalog since these were made from it."""

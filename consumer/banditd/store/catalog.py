@@ -15,7 +15,7 @@ from banditd.experiments.stored import decode_catalog
 from banditd.store import format1, scripts
 from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import FORMAT, Command, Store, script
-from banditd.store.ledger import ledger_key
+from banditd.store.ledger import keys_of
 from banditd.store.shared_clock import follow_redis_clock
 
 
@@ -72,7 +72,7 @@ def restore_entries(store: Store, entries: list[Entry]) -> Catalog:
 
 
 def remove_counts(store: Store, entries: list[Entry]) -> None:
-    keys = [ledger_key(store, entry) for entry in entries]
+    keys = [key for entry in entries for key in keys_of(store, entry)]
     keys += [format1.ledger_key(store, entry) for entry in entries if entry.format_1]
     store.run([("UNLINK", key) for key in keys])
 
