@@ -15,7 +15,8 @@ def which_arm_won(experiment: ExperimentStatus) -> Iterator[str]:
         control = ", the control," if verdict.arm == experiment.control else ""
         yield f"{verdict.arm}{control} won."
     elif verdict.kind == "no_difference":
-        yield f"None: any difference is within the margin of {percent(experiment.margin)}."
+        margin = percent(experiment.margin)
+        yield f"None: among the best arms, any difference is within the margin of {margin}."
     elif not people_in(experiment):
         yield "None yet: nobody has been counted."
     elif verdict.leader and any(arm.conversions for arm in experiment.arms.values()):
