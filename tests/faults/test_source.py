@@ -13,6 +13,7 @@ def test_a_late_answer_from_the_broker_does_not_move_a_placed_partition(own, tmp
     rig = own(Rig(tmp_path, kafka.brokers, redis_url, partitions=1))
     rig.send(["x"] * 100)
     source, partition, offsets = Source(rig.config), f"{rig.topic}:0", []
+    source.join_group()
     while not source.owned:
         source.poll()
     with frozen(kafka):
