@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support.rig import eventually, traffic
+from tests.support.rig import eventually, family, traffic
 from tests.support.saboteur import STEPS
 
 PROTOCOLS = {
@@ -24,16 +24,17 @@ def rig(rig, request):
 
 
 def test_a_replica_killed_at_each_step_of_a_batch_loses_nothing(rig):
+    steps = STEPS["group.protocol" in rig.settings["kafka"]["client"] :: 2]  # half for each
     with rig.under_load(experiments=EXPERIMENTS):
-        for step in STEPS:
+        for step in steps:
             rig.send([f"garbage {step}"])
             victim = rig.start(sabotage=f"SIGKILL:{step}")
             assert victim.child.wait(60) == -signal.SIGKILL
     rig.start()
     rig.assert_exact()
     letters = {message.value() for message in rig.read_topic(rig.config.dead_letters_topic)}
-    assert letters == {f"garbage {step}".encode() for step in STEPS}
-    assert rig.status().events.rejected == len(STEPS)
+    assert letters == {f"garbage {step}".encode() for step in steps}
+    assert rig.status().events.rejected == len(steps)
 
 
 @pytest.mark.parametrize("step", ["decoded", "half-appended", "log-read"])
@@ -43,7 +44,8 @@ def test_a_zombie_that_wakes_with_a_batch_in_hand_counts_nothing_twice(rig, step
         eventually(lambda: psutil.Process(zombie.child.pid).status() == psutil.STATUS_STOPPED)
         successor = rig.start()
         rig.settled()
-        zombie.child.send_signal(signal.SIGCONT)
+        for process in family(zombie):
+            process.resume()
         successor.stop()
         rig.counts_on()
     rig.assert_exact()

@@ -44,7 +44,7 @@ def test_a_wheel_runs_the_demo_from_an_empty_folder(tmp_path):
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_demo_leaves_no_process(interruption):
     demo, children = running_demo()
-    assert len(children) == 2
+    assert len(children) == 3  # Redis, the replica, and its join process
     demo.send_signal(interruption)
     demo.communicate(timeout=30)
     assert not any(child.is_running() for child in children)
