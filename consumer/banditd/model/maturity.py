@@ -28,7 +28,7 @@ def comparable(history: History, scaled: History) -> Floats:
         return history.counts
     raw, change = history.counts[..., IMPRESSIONS], scaled.counts - history.counts
     small = np.abs(change[..., IMPRESSIONS]) <= _SMALL_SCALING * np.abs(raw)
-    counts: Floats = scaled.counts * small.all(axis=-1, keepdims=True)[..., None]
+    counts: Floats = scaled.counts * small.min(axis=-1)[..., None, None]
     return counts
 
 
