@@ -108,3 +108,9 @@ def test_a_baseline_that_moves_with_the_split_is_not_taken_for_an_effect():
     found = assessed(binary(*np.stack([trials, rng.binomial(trials, rates)], axis=-1)))
     assert found.mean[1] / found.mean[0] == pytest.approx(1.2, abs=0.15)
     assert found.prob_best[1] > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_correction_in_a_period_of_its_own_changes_nothing_much():
+    found = assessed(binary([(5000, 500), (5000, 700)], [(1, 1), (-3, 0)], [(500, 20), (500, 28)]))
+    assert found.prob_best[1] > 0.99

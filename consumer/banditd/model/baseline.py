@@ -122,7 +122,7 @@ class _Fit:
 
     def is_contradicted(self, noise: Floats) -> Mask:
         """Whether some arm's share of its periods' successes is far from what the fit expects."""
-        expected = self._trials.clip(min=0) * self._rates[..., None, :]
+        expected = self._trials * self._rates[..., None, :]
         shares = expected / np.maximum(_row_sums(expected), 1e-300)[..., None]
         surplus = self._by_arm - 1 - _weighted(self._by_period, shares)
         variance = _weighted(self._by_period, shares * (1 - shares)) + 1

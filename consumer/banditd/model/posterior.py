@@ -31,8 +31,8 @@ class Posterior:
 
 
 def posterior(experiment: Experiment, counts: Floats) -> Posterior:
-    impressions = np.ascontiguousarray(counts[..., IMPRESSIONS])
-    conversions = np.ascontiguousarray(counts[..., CONVERSIONS])
+    # A link takes a trial back, and that can land in the period beside the trial's own.
+    impressions, conversions = (counts[..., i].clip(min=0) for i in (IMPRESSIONS, CONVERSIONS))
     converted = conversions.sum(axis=-2)
     overall = _pooled(converted) / np.maximum(impressions.sum(axis=(-1, -2))[..., None], 1)
     delayed = _pooled(counts[..., DELAYS].sum(axis=-2)) > 0
