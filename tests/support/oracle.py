@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
+from xxhash import xxh3_64_intdigest
+
 UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 NO_ID = {"", "undefined", "null", "none", "nan", "anonymous"}
 NO_ID |= {"00000000-0000-0000-0000-000000000000"}
@@ -51,6 +53,11 @@ class Link(NamedTuple):
     time: int
     id: str
     rank: int
+
+
+def link_order(link):
+    """Of two in the same millisecond, the stronger id with the lower hash is the first."""
+    return link.time, xxh3_64_intdigest(link.id.encode()), link.rank
 
 
 class Spell(NamedTuple):
@@ -146,8 +153,9 @@ class Oracle:
         time = event["timestamp"] if has_own_time else arrived_ms
         (own, rank), *weaker = ids
         for weak, _ in weaker:
-            if weak != own and (weak not in self._links or time < self._links[weak].time):
-                self._links[weak] = Link(time, own, rank)
+            link = Link(time, own, rank)
+            if weak != own:
+                self._links[weak] = min(link, self._links.get(weak, link), key=link_order)
         kind, named = event.get("type"), event.get("experiment")
         if kind != "impression":
             value, event_id = event.get("value"), as_id(event.get("event_id"))
