@@ -7,6 +7,9 @@ LOWEST_TESTS := tests/counting/test_join.py tests/counting/test_people.py tests/
 	tests/daemon/test_end_to_end.py::test_status_and_metrics_agree \
 	tests/limits/test_connections.py::test_ten_thousand_edges_keep_their_connections_under_a_soft_limit_of_1024
 
+# Tests start hundreds of processes, each of which would compile NumPy and SciPy again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lowest lint schemas constraints bench regret chaos
 
 demo: .venv/sim
