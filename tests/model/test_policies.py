@@ -47,18 +47,18 @@ def test_weights_sum_to_one_and_lock_no_arm_out(raw):
 
 def test_the_prior_is_configurable():
     belief = posterior(
-        Experiment(("A", "B"), prior=(2, 98)), np.array([[[10, 1, 1, 1], [0] * 4]], float)
+        Experiment(("A", "B"), prior=(2, 98)), np.array([[[10, 1, 1, 1, 0], [0] * 5]], float)
     ).belief
     assert belief.mean == pytest.approx([3 / 110, 0.02])
 
 
 def test_an_arm_with_no_sale_yet_does_not_look_certain():
-    counts = np.array([[[200, 0, 0, 0], [200, 2, 160, 80**2 * 2]]], dtype=float)
+    counts = np.array([[[200, 0, 0, 0, 0], [200, 2, 160, 80**2 * 2, 0]]], dtype=float)
     assert prob_best(posterior(Experiment(("A", "B"), reward="value"), counts).belief)[0] > 0.1
 
 
 def test_with_negative_rewards_the_smaller_loss_wins():
-    counts = np.array([[[500, 500, -1000, 2500], [500, 500, -500, 1000]]], dtype=float)
+    counts = np.array([[[500, 500, -1000, 2500, 0], [500, 500, -500, 1000, 0]]], dtype=float)
     assert prob_best(posterior(Experiment(("A", "B"), reward="value"), counts).belief)[1] > 0.999
 
 
