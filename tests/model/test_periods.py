@@ -79,9 +79,9 @@ class Stored:
         return self.compact()
 
     def compact(self):
-        counts = self.read()
+        (stored,) = ledger.read_ledgers(self.store, [self.entry])
+        counts = ledger.to_counts(stored)
         starts_ms = seen(counts, T0 + 999 * DAY).starts_ms
-        stored = ledger.to_bytes(counts)
         if command := ledger.compaction(self.store, self.entry, stored, counts, starts_ms):
             assert self.store.one(*command) == 1
         return self
@@ -187,3 +187,36 @@ def test_a_merge_claims_no_more_evidence_than_the_arms_gave_side_by_side():
     trials = merged.of_metric(0).counts[:, 0]
     # A split of 90:10 tells 36% as much as an even one.
     assert trials == pytest.approx([50_000 * 0.36] * 2, rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_refunds_that_come_after_their_periods_were_merged_leave_the_amounts_sound(seed):
+    """Sparse traffic, with a burst on one arm now and then. Every order is 50; half come back."""
+    rng, kept, refunds = np.random.default_rng(seed), Counts.empty(), Counts.empty()
+    for step in range(30):
+        times_ms = T0 + (step * 30 + np.arange(30)) * 1000
+        burst = rng.random(30) < 0.1
+        visitors = np.where(burst, 600, rng.integers(1, 10, 30))
+        new = traffic(times_ms, np.where(burst, 0, 0.5), np.where(burst, 0, 0.1), visitors, 50)
+        kept = kept.followed_by(Counts.joined([new, refunds]))
+        returned = rng.binomial(new.amounts[:, 1].astype(int), 0.5)
+        refunds = replace(new, amounts=np.outer(returned, [0, 0, -50, -2500, 0.0])).nonzero()
+        starts_ms = np.unique(kept.time_ms[kept.amounts[:, 0] > 0])
+        firsts = np.flatnonzero(np.r_[True, rng.random(len(starts_ms) - 2) < 0.7, True])
+        kept = kept.at(starts_ms).merged(starts_ms, firsts)
+    counts = seen(kept, T0 + DAY).counts
+    _, conversions, reward, squares, _ = counts.sum(axis=(0, 1))
+    assert [reward / conversions, squares / conversions] == pytest.approx([25, 1250], rel=0.25)
+    assert (posterior(Experiment(arms=("A", "B"), reward="value"), counts).reward.mean > 0).all()
+
+
+def test_a_late_refund_is_discounted_as_its_order_was(redis_url):
+    counts, stored = alternating(changes=300, rows_each=1), Stored(redis_url)
+    later = traffic(T0 + 30 * DAY + np.arange(200), np.full(200, 0.5), np.full(200, 0.1), 10)
+    assert stored.add(counts).add(later).read().adjustments.any()
+    refunds = replace(counts, amounts=counts.amounts * [0, 0, -0.5, 0, 0]).nonzero()
+    stored.store.one(
+        "APPEND", ledger.ledger_key(stored.store, stored.entry), ledger.to_bytes(refunds)
+    )
+    old = seen(stored.read(), T0 + 99 * DAY).before(T0 + DAY).counts.sum(axis=(0, 1))
+    assert old[2] / old[1] == pytest.approx(0.5, abs=0.05)

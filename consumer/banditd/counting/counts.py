@@ -77,6 +77,26 @@ class Counts(Table):
                 parts.append(Counts.of(len(added), metric=metric, adjustments=added, **cells))
         return Counts.joined(parts).at(starts_ms[firsts])
 
+    def followed_by(self, later: "Counts") -> "Counts":
+        """Adds rows to these sums by period. A merged period discounts them as it did its own.
+
+        Otherwise a refund would take more from the period than its order had put in.
+        """
+        if not self.adjustments[:, IMPRESSIONS].any():
+            return Counts.joined([self, later])
+        starts_ms, arms = np.unique(self.time_ms), max(self.arm_count, later.arm_count)
+        modelled, counted = (
+            by_period(each.of_metric(0), arms, starts_ms)[..., IMPRESSIONS]
+            for each in (self, self.as_counted())
+        )
+        weights = np.where(counted > 0, modelled / counted.clip(min=1), 1).clip(0, 1)
+        weights[-1] = 1  # the last period has no end, so most rows in it are not its own
+        weight = weights[np.searchsorted(starts_ms[1:], later.time_ms, side="right"), later.arm]
+        discounts = later.amounts * (weight - 1)[:, None]
+        adjusted = later.adjustments.any(axis=1, keepdims=True)
+        adjustments = np.where(adjusted, later.adjustments, discounts)
+        return Counts.joined([self, replace(later, adjustments=adjustments.astype(np.float32))])
+
     def summed(self, periods: Ints) -> "Counts":
         """One row for each cell and period that adds up to anything, at its earliest time."""
         cell = self.experiment.astype(np.uint64) << np.uint64(32) | self.metric

@@ -22,6 +22,7 @@ IMPRESSIONS, CONVERSIONS, REWARD, SQUARES, DELAYS = range(COLUMNS)  # squared re
 _WIDTH_PER_AGE = 1 / 4
 _NARROWEST_MS = 1
 _SCANNED_CELLS = 1 << 19  # bounds the memory that finding changes in a backlog takes
+_MOST_RESCALING = 2  # of a cell's values; more comes only from a cell with a few conversions
 MILLION = 1e6
 
 
@@ -89,13 +90,16 @@ def affordable(
 def corrections(trials: Floats, counts: Floats, firsts: Ints) -> Floats:
     """What to add to periods merged at `firsts`, for the arms to compare as they did apart."""
     merged = np.add.reduceat(counts, firsts, axis=-3)
-    converted = merged[..., CONVERSIONS, None]
-    pooled = merged.sum(axis=-2, keepdims=True) / converted.sum(axis=-2, keepdims=True).clip(1e-9)
-    typical = np.where(converted > 0, merged / converted.clip(1e-9), pooled)  # of one conversion
     weights = overlap(trials, firsts)
-    added: Floats = (
-        -confounding(trials, counts[..., CONVERSIONS], firsts, weights)[..., None] * typical
-    )
+    due = -confounding(trials, counts[..., CONVERSIONS], firsts, weights)[..., None]
+    # Conversions that go take their share of the cell. Those that come are partly like the arm's
+    # others, since a cell may have next to none, and yet a refund or a second order.
+    converted = merged[..., CONVERSIONS, None].clip(min=0)
+    overall = merged.sum(axis=-3, keepdims=True)
+    usual = overall / overall[..., CONVERSIONS, None].clip(min=1)
+    usual[..., CONVERSIONS] = 1
+    going, coming = merged / converted.clip(1e-9), (merged + usual) / (converted + 1)
+    added: Floats = due * np.where(due < 0, going, coming)
     added[..., IMPRESSIONS] = 0
     if not np.allclose(counts[..., REWARD], counts[..., CONVERSIONS]):
         # The value of a conversion has baselines of its own.
@@ -103,6 +107,7 @@ def corrections(trials: Floats, counts: Floats, firsts: Ints) -> Floats:
         owed = confounding(counts[..., CONVERSIONS], sizes, firsts, weights)
         whole = np.add.reduceat(sizes, firsts, axis=-2)
         scale = 1 - owed / np.where(whole > 0, whole, np.inf)
+        scale = scale.clip(1 / _MOST_RESCALING, _MOST_RESCALING)
         for column, factor in ((REWARD, scale), (SQUARES, scale**2)):
             added[..., column] += (merged + added)[..., column] * (factor - 1)
     added += (merged + added) * (weights[..., None] - 1)

@@ -138,7 +138,8 @@ def largest_share(counts: Floats) -> Floats:
 def _scatter(counts: Floats) -> Floats:
     """The variance of a trial's reward, as a share of its mean square."""
     totals = counts.sum(axis=-3)
-    trials = totals[..., IMPRESSIONS] + _UNSEEN_FAILURES
-    share = totals[..., REWARD] ** 2 / np.maximum(trials * totals[..., SQUARES], 1e-300)
+    trials = totals[..., IMPRESSIONS].clip(min=0) + _UNSEEN_FAILURES
+    squared = totals[..., REWARD] ** 2
+    share = squared / np.maximum(trials * totals[..., SQUARES], squared + 1e-300)
     scatter: Floats = np.maximum(1 - share, _UNSEEN_FAILURES / trials)
     return scatter

@@ -60,11 +60,12 @@ def _conversion_value(
     overall = _pooled(total) / np.maximum(_pooled(count), 1e-9)
 
     # Baselines multiply, so values are measured from a point below every period's mean.
-    means = rewards / np.where(conversions > 0, conversions, np.inf)
+    # A period with a fraction of a conversion and a whole refund must not set that point.
+    means = rewards / np.maximum(conversions, 1)
     zero = means.min(axis=(-1, -2), initial=0)[..., None] * 2
     height = np.maximum(overall - zero, 1e-3 * np.sqrt(pooled_spread))
     scale = height / pooled_spread  # makes their variance equal their mean, as for counts
-    above = (means - zero[..., None]) * conversions
+    above = np.where(conversions > 0, rewards - zero[..., None] * conversions, 0).clip(min=0)
     values = compare(conversions, above * scale[..., None], noise=np.ones_like(scale))
 
     # Each arm starts with one conversion's worth of belief that it is like the others.

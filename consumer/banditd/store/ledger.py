@@ -118,7 +118,11 @@ def to_counts(ledger: bytes) -> Counts:
     counts = Counts.of(len(table), **{name: table[name] for name in _ROW.names or ()})
     if not (np.isfinite(counts.amounts).all() and np.isfinite(counts.adjustments).all()):
         raise FloatingPointError("a stored count is not a finite number")
-    return counts
+    if not counts.adjustments.any():
+        return counts
+    summed_rows = _summed_rows(counts)
+    sums = counts[1:summed_rows].followed_by(counts[summed_rows:])
+    return Counts.joined([counts[:1], sums]) if summed_rows else counts
 
 
 def compaction(
@@ -148,11 +152,14 @@ def _within_budget(entry: Entry, sums: Counts, starts_ms: Ints) -> Counts:
     periods = by_period(sums.of_metric(0), len(entry.slots), starts_ms)
     # By the conversions and not by the clock: in a backlog they may be read after the impressions.
     converted_ms = starts_ms[periods[..., CONVERSIONS].any(axis=-1)].max(initial=0)
-    settled_ms = int(converted_ms) - entry.definition.window_ms
+    definition = entry.definition
+    # Further orders and refunds change a trial's reward for as long as it lasts.
+    due_ms = definition.window_ms if definition.reward == "binary" else definition.remember_ms
+    settled_ms = int(converted_ms) - due_ms
     pinned_ms = entry.exploration.ended_ms if entry.exploration else None
     kept = affordable(starts_ms, periods[..., IMPRESSIONS], now_ms(), pinned_ms, settled_ms)
     # An exploration may have ended at a start that is not on record yet.
-    exploring = entry.definition.policy == "etc" and not (entry.exploration or entry.winner)
+    exploring = definition.policy == "etc" and not (entry.exploration or entry.winner)
     if len(kept) == len(starts_ms) or (exploring and len(starts_ms) < _MOST_EXPLORING_PERIODS):
         return sums
     return sums.merged(starts_ms, kept)
