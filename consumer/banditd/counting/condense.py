@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from banditd.counting.counts import DAY_MS
-from banditd.counting.identity import Sightings, first_links, households, spells
+from banditd.counting.identity import Sightings, first_links, households, link_order, spells
 from banditd.counting.pairing import pair_up
 from banditd.counting.rows import Conversions, Impressions, Keyed, Links, Rows
 from banditd.counting.rules import Rules
@@ -126,7 +126,7 @@ def _needed_conversions(rows: Conversions) -> Mask:
 
 def _outer_links(rows: Links) -> Mask:
     """The first says whose the id is, and the last how long it is remembered."""
-    order = np.lexsort((rows.other_rank, rows.other, rows.time_ms, rows.id))
+    order = link_order(rows)
     starts = firsts(rows.id[order])
     kept = np.empty(len(rows), dtype=bool)
     kept[order] = starts | lasts(starts)

@@ -46,8 +46,13 @@ def first_links(links: Links) -> Links:
     """The one that counts for each weaker id, ordered by that id."""
     if len(links) < 2:
         return links
-    order = np.lexsort((links.other_rank, links.other, links.time_ms, links.id))
+    order = link_order(links)
     return links[order[firsts(links.id[order])]]
+
+
+def link_order(links: Links) -> Ints:
+    """By weaker id, and then from the first. In one millisecond, the lower hash comes first."""
+    return np.lexsort((links.other_rank, links.other, links.time_ms, links.id))
 
 
 def households(ids: Hashes, links: Links) -> Hashes:
