@@ -30,6 +30,7 @@ for seed in options.seeds:
         f" {len(report.bad_answers)} bad answers to edges in {report.edge_answers:,}",
         *(f"against the oracle, {key}: {error:+}" for key, error in report.wrong.items()),
         *(f"rebuilt, {key}: {error:+}" for key, error in report.changed_by_rebuild.items()),
+        *(f"the mean of {key} is unsound: {mean}" for key, mean in report.unsound.items()),
         *dict.fromkeys(report.bad_answers),
         sep="\n",
         flush=True,

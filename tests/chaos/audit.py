@@ -75,6 +75,16 @@ def cents(result):
     return {key: round(100 * each[-1]) for key, each in (result.arms | result.metrics).items()}
 
 
+def unsound_means(status):
+    """Arms are shown at random, so the model's mean must be near the plain one."""
+    return {
+        (name, arm): each.mean
+        for name, experiment in status.experiments.items()
+        for arm, each in experiment.arms.items()
+        if each.conversions > 1000 and not 0.85 < each.mean * each.impressions / each.reward < 1.15
+    }
+
+
 def errors(got, wanted):
     differences = {key: got.get(key, 0) - wanted.get(key, 0) for key in wanted | got}
     return {key: error for key, error in differences.items() if error}

@@ -249,6 +249,13 @@ def _restore_redis(stage):
     primary.eval("redis.call('SELECT', 1) redis.call('FLUSHDB', 'ASYNC')", 0)
 
 
+# After these, Redis holds less than it did.
+UNDOING = [
+    tear_the_aof,
+    fail_over_to_a_stale_replica,
+    fail_over_behind_a_proxy,
+    restore_redis_from_before_two_decisions,
+]
 ALL = [
     kill_a_replica,
     kill_an_owner_in_a_snapshot,

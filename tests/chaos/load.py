@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import time
+from contextlib import contextmanager
 
 import msgspec
 
@@ -16,6 +17,7 @@ from banditd_sim.shop import DAY_MS, Shop, time_of
 REMEMBER_DAYS = 10  # so a person is forgotten 24 days after their last event
 _BEGINS_DAYS_AGO = 1500
 _BURSTS_PER_S = 10
+_LOOK_S = 0.2
 _DAYS_PER_BURST = 0.2
 _EVENTS_PER_PERSON = 2.2  # roughly; it only sizes the bursts
 _DELAYED_SHARE = 0.05
@@ -31,21 +33,31 @@ class Calendar:
         self._store = Store(config)
         self._begun_ms = self.today_ms = self._counted_ms = now_ms() - _BEGINS_DAYS_AGO * DAY_MS
         self._passed = []  # (real time, the date by then)
+        self._stopped = False
 
     @property
     def days(self):
         return (self.today_ms - self._begun_ms) // DAY_MS
 
+    @contextmanager
+    def stopped(self):
+        """For a fault that undoes counting: seconds undone are days, on top of the lead."""
+        self._stopped = True
+        yield
+        time.sleep(2 * _LOOK_S)
+        self._stopped = False
+
     def advance(self):
         self._passed.append((now_ms(), self.today_ms))
-        next_ms = self.today_ms + round(_DAYS_PER_BURST * DAY_MS)
+        next_ms = self.today_ms + (0 if self._stopped else round(_DAYS_PER_BURST * DAY_MS))
         self.today_ms = max(self.today_ms, min(next_ms, self._counted_ms + _LONGEST_LEAD_MS))
 
     def follow_counting(self, stop):
-        while not stop.wait(0.2):
+        while not stop.wait(_LOOK_S):
             try:
                 shards = read_progress(self._store)
             except Unavailable:
+                self._counted_ms = self._begun_ms
                 continue
             clock_ms = min(min(progress.clocks.values(), default=0) for progress, _ in shards)
             dates_ms = (date_ms for at_ms, date_ms in self._passed if at_ms <= clock_ms)

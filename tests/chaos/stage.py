@@ -3,7 +3,7 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from threading import Event
 
@@ -12,8 +12,9 @@ import redis
 from banditd.kafka.cluster import Cluster
 from banditd.store.connection import Store
 from banditd_sim.services.kafka_server import KafkaServer
-from tests.chaos.audit import TopicTally, cents, counts, errors, remembered_ids
+from tests.chaos.audit import TopicTally, cents, counts, errors, remembered_ids, unsound_means
 from tests.chaos.edges import Edges
+from tests.chaos.faults import UNDOING
 from tests.chaos.load import REMEMBER_DAYS, Calendar, Load
 from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually
@@ -42,6 +43,7 @@ class Report:
     cents_off: int = 0
     wrong: dict = field(default_factory=dict)  # each count that differs from the oracle's
     changed_by_rebuild: dict = field(default_factory=dict)
+    unsound: dict = field(default_factory=dict)  # each arm whose mean is far from its counts'
     edge_answers: int = 0
     bad_answers: list = field(default_factory=list)
     crashes: int = 0
@@ -51,7 +53,7 @@ class Report:
     def clean(self):
         miscounted = self.lost or self.counted_twice or self.cents_off or self.changed_by_rebuild
         return self.forgotten > 0 and not (
-            miscounted or self.bad_answers or self.crashes or self.undone
+            miscounted or self.bad_answers or self.crashes or self.undone or self.unsound
         )
 
 
@@ -85,7 +87,8 @@ class Stage(ExitStack):
         while due or load.sent < events:
             fault = due.pop() if due else rng.choice(faults)
             time.sleep(rng.uniform(0.5, 2.4))
-            fault(self, rng)
+            with self.calendar.stopped() if fault in UNDOING else nullcontext():
+                fault(self, rng)
             self.report.faults.append(fault.__name__)
         self._flowing.stop()
         live = self._compare()
@@ -144,6 +147,7 @@ class Stage(ExitStack):
 
     def _compare(self):
         report, status = self.report, self.rig.settled(180)
+        assert status.experiments.keys() >= set(self.experiments), status.notices
         self._topic.catch_up(self.partitions())
         got, wanted = observed(status), self._topic.oracle.result()
         wrong = errors(counts(got, status.events.rejected), counts(wanted, self._topic.garbage))
@@ -153,6 +157,7 @@ class Stage(ExitStack):
         report.counted_twice = max(report.counted_twice, sum(e for e in wrong.values() if e > 0))
         report.cents_off = max(report.cents_off, cents_off)
         report.wrong |= wrong
+        report.unsound |= unsound_means(status)
         return status
 
     def _count_the_forgotten(self):

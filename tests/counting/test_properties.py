@@ -3,12 +3,17 @@
 import os
 import random
 from datetime import UTC, datetime
+from itertools import groupby
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 from banditd.counting import people
 from banditd.ingest import snapshots
 from banditd_schemas.limits import MAX_LATENESS_MS
+from banditd_sim.scenario import Habits, load_scenario
+from banditd_sim.shop import Shop, time_of
 from tests.support.direct import T0, Direct
 from tests.support.model import event
 from tests.support.oracle import Oracle, observed
@@ -101,3 +106,27 @@ def test_counts_are_the_oracle_s_however_events_arrive_and_whatever_is_forgotten
     assert got.outcomes["impression"] == wanted.outcomes["impression"]
     if shards == 1:  # each shard gives a shared goal an outcome of its own
         assert got.outcomes == wanted.outcomes
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PROPERTY_SEEDS", 40)) // 20))
+def test_a_restless_shop_is_counted_as_the_oracle_does(redis_url, seed, monkeypatch):
+    monkeypatch.setattr(snapshots, "_ROWS_PER_SLICE", 1000)
+    monkeypatch.setattr(people, "_LARGEST_MERGE", 1000)
+    rng, scenario = random.Random(seed), load_scenario("shop")
+    habits = Habits(logins=0.7, shared_devices=0.4, second_devices=0.5, comebacks=0.8, resends=0.5)
+    arms = {name: replace(arm, rate=0.5, refunds=0.4) for name, arm in scenario.arms.items()}
+    shop = Shop(replace(scenario, shop=habits, arms=arms), "e", seed=seed, remember_ms=10 * DAY)
+    visits = sorted(T0 + rng.randrange(20 * DAY) // DAY * DAY + i for i in range(300))
+    arrivals = sorted(
+        (time_of(each) + rng.choice([0, 0, rng.randrange(6 * DAY)]), i, msgspec.to_builtins(each))
+        for i, each in enumerate(shop.events(visits, lambda _: rng.choice(ARMS), T0 + 70 * DAY))
+    )
+    experiments = {"e": {"arms": ARMS, "reward": "value", "remember": "10d"}}
+    direct, oracle = Direct(redis_url, experiments), Oracle(experiments)
+    for _, day in groupby(arrivals, lambda arrival: arrival[0] // DAY):
+        times_ms, _, events = zip(*day, strict=True)
+        oracle.add(events)
+        direct.append(events, now=times_ms[-1]).snapshot(steps=rng.choice([1, 2, 100]))
+        if rng.random() < 0.2:
+            direct.take_over()
+    assert observed(direct.join().status()) == oracle.result()
