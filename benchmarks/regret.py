@@ -108,7 +108,7 @@ def best_setting(world, peer, seed):
 def check_estimates(world, experiment, outcome):
     """What the daemon would report at the end of each run, against that run's truth."""
     window_ms = round(world.scenario.window * milliseconds(world.scenario.duration))
-    evidence = [matured(history, window_ms, end_ms(world)).counts for history in outcome.histories]
+    evidence = [matured(h, window_ms, end_ms(world)).history.counts for h in outcome.histories]
     parts = [estimate_regret(posterior(experiment, c), c[..., IMPRESSIONS]) for c in evidence]
 
     def reported(*fields):

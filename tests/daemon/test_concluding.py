@@ -3,6 +3,7 @@
 import random
 import time
 
+from banditd.publish.analysis import Analysis
 from tests.support.direct import T0, Direct
 from tests.support.model import conversion, event, impression
 from tests.support.rig import eventually
@@ -52,3 +53,14 @@ def test_each_experiment_says_how_many_of_its_conversions_find_no_impression(red
     direct.feed([impression(0, at=T0), *(impression(i, "A", T0, "search") for i in range(3))])
     found = {name: each.unmatched_share for name, each in direct.status().experiments.items()}
     assert found == {"checkout": 0.75, "search": 0.25}
+
+
+def test_a_verdict_comes_when_the_last_events_have_matured_though_no_more_arrive(redis_url):
+    direct, minute = Direct(redis_url, {"checkout": {"arms": ["A", "B"]}}), 60_000
+    direct.feed([impression(i, "AB"[i % 2], T0) for i in range(2000)])
+    direct.feed([conversion(i, T0 + minute) for i in range(2000) if i % 10 in (0, 1, 3, 5)])
+    analysis, verdicts = Analysis(direct.store, compacting=False), []
+    for now_ms in (T0 + minute, T0 + 60 * minute):
+        analysis.update(direct.catalog.shown, now_ms)
+        verdicts.append(analysis.findings["checkout"].assessment.verdict.kind)
+    assert verdicts == ["undecided", "winner"]

@@ -106,7 +106,7 @@ def test_a_slow_arm_is_not_taken_for_a_poor_one():
     arrived = -np.expm1(-ages_ms / means_ms)
     counts = counts_of(np.full((24, 2), 10_000), arrived * [0.10, 0.12])
     counts[..., 4] = counts[..., 1] * (means_ms - ages_ms * (1 - arrived) / arrived)
-    history = matured(History(np.arange(24) * hour_ms, counts), 100 * hour_ms, 24 * hour_ms)
+    history, _ = matured(History(np.arange(24) * hour_ms, counts), 100 * hour_ms, 24 * hour_ms)
     unaware, aware = (posterior(BINARY, each).belief.mean for each in (counts, history.counts))
     assert unaware[1] < unaware[0]
     assert aware[1] / aware[0] == pytest.approx(1.2, abs=0.08)

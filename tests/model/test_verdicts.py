@@ -114,3 +114,16 @@ def test_a_baseline_that_moves_with_the_split_is_not_taken_for_an_effect():
 def test_a_correction_in_a_period_of_its_own_changes_nothing_much():
     found = assessed(binary([(5000, 500), (5000, 700)], [(1, 1), (-3, 0)], [(500, 20), (500, 28)]))
     assert found.prob_best[1] > 0.99
+
+
+def test_a_slow_arm_is_not_judged_before_its_conversions_are_due():
+    """Both convert 10% in the end. B takes 100 s on average, and A takes 25 s."""
+    ages_ms, means_ms = np.arange(20, 0, -1)[:, None] * 1000.0, np.array([25e3, 100e3])
+    arrived = -np.expm1(-ages_ms / means_ms)
+    history = binary(*[[(1000, 0)] * 2] * 20)
+    history.counts[..., 1:4] = 100 * arrived[..., None]
+    history.counts[..., 4] = 100 * (means_ms * arrived - ages_ms * (1 - arrived))
+    entry = Entry("e", Experiment(("A", "B")), ("A", "B"), ())
+    found = assess([(entry, [history])], 20_500)["e"]
+    assert (found.verdict.kind, found.maturing) == ("undecided", True)
+    assert not np.isfinite(found.lifts[1]).all()

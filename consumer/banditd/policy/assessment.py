@@ -38,6 +38,7 @@ class Assessment:
     verdict: Verdict
     guardrails: Guardrails | None
     breached: frozenset[str]
+    maturing: bool  # time alone will change it
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ def _assess_alike(group: list[_Case], now_ms: int) -> Iterator[tuple[str, Assess
         raise FloatingPointError("a result is not a finite number")
     over_control = lifts(contrast(comparable, entry.active_slots[0]))
     means, largest = decision.posterior.reward.mean, largest_share(counts)
+    maturing = (comparable != counts).any(axis=(1, 2, 3))
     for i, (case, verdict) in enumerate(zip(group, _verdicts(group, decision), strict=True)):
         assessment = Assessment(
             mean=means[i],
@@ -103,6 +105,7 @@ def _assess_alike(group: list[_Case], now_ms: int) -> Iterator[tuple[str, Assess
             verdict=verdict,
             guardrails=case.guardrails,
             breached=case.breached,
+            maturing=bool(maturing[i] or (case.guardrails and case.guardrails.maturing)),
         )
         yield case.entry.name, assessment
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from banditd.model.best import prob_best
 from banditd.model.counts import Floats, History, Mask
-from banditd.model.maturity import comparable, matured
+from banditd.model.maturity import matured
 from banditd.model.posterior import Posterior, posterior
 from banditd.policy.horizon import horizon_shares
 from banditd.policy.top_two import top_two_shares
@@ -26,9 +26,9 @@ class Evidence:
 
     @classmethod
     def of(cls, experiment: Experiment, history: History, now_ms: int) -> "Evidence":
-        scaled = matured(history, experiment.window_ms, now_ms)
+        scaled, comparable = matured(history, experiment.window_ms, now_ms)
         recent = scaled.faded(experiment.half_life_ms, now_ms)
-        return cls(scaled.counts, recent, comparable(history, scaled))
+        return cls(scaled.counts, recent, comparable)
 
 
 @dataclass(frozen=True)

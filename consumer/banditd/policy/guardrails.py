@@ -6,7 +6,7 @@ import numpy as np
 
 from banditd.model.counts import Floats, History, Mask
 from banditd.model.lift import Contrast, contrast
-from banditd.model.maturity import comparable, matured
+from banditd.model.maturity import matured
 from banditd.policy.verdict import RISK
 from banditd_schemas.durations import milliseconds
 from banditd_schemas.experiment import Experiment
@@ -19,6 +19,7 @@ class Guardrails:
     lifts: Floats  # and last: estimate, lower, upper
     breached: Mask
     suspected: Mask  # the estimate is past the guardrail, whatever the interval says
+    maturing: bool  # some periods are too young to be compared
 
 
 def lifts(against_control: Contrast) -> Floats:
@@ -33,7 +34,7 @@ def check_guardrails(
     """There is one history for each of the experiment's metrics, and at least one."""
     metrics = list(experiment.measured.values())
     counts = [
-        comparable(each, matured(each, milliseconds(metric.window or experiment.window), now_ms))
+        matured(each, milliseconds(metric.window or experiment.window), now_ms).comparable
         for metric, each in zip(metrics, histories, strict=True)
     ]
     against = contrast(np.stack(counts), control)
@@ -45,4 +46,5 @@ def check_guardrails(
         lifts(against),
         guarded & against.is_past(limit, worse, RISK),
         guarded & ((against.own - limit * against.reference) * worse > 0),
+        any((kept != each.counts).any() for kept, each in zip(counts, histories, strict=True)),
     )

@@ -26,6 +26,7 @@ from banditd.store.receipts import current_receipts, read_receipts
 
 log = logging.getLogger(__name__)
 
+_FIRST_QUIET_MS = 1000
 _ARMS_PER_READ = 1000  # bounds the memory that ledgers take
 
 
@@ -44,6 +45,7 @@ class Analysis:
         self._store = store
         self._compacting = compacting
         self._inputs: dict[str, object] = {}
+        self._times_ms: dict[str, tuple[int, int]] = {}  # when last changed, and last examined
         self.findings: dict[str, Finding] = {}  # none for an experiment whose numbers are broken
 
     def update(self, entries: list[Entry], now_ms: int, read_to_ms: int | None = None) -> None:
@@ -56,6 +58,14 @@ class Analysis:
             for e in entries
         }
         changed = [e for e in entries if inputs[e.name] != self._inputs.get(e.name)]
+        times_ms = self._times_ms | {entry.name: (now_ms, now_ms) for entry in changed}
+        for entry in entries:
+            # Periods mature with no new event, so a quiet experiment is examined ever more seldom.
+            changed_ms, examined_ms = times_ms[entry.name]
+            due_ms = examined_ms + max(examined_ms - changed_ms, _FIRST_QUIET_MS)
+            if now_ms >= due_ms and self._is_maturing(entry.name):
+                changed.append(entry)
+                times_ms[entry.name] = changed_ms, now_ms
         findings = {n: f for n, f in self.findings.items() if inputs.get(n) == self._inputs[n]}
         size = max(1, _ARMS_PER_READ // max((len(entry.slots) for entry in changed), default=1))
         for start in range(0, len(changed), size):
@@ -63,6 +73,10 @@ class Analysis:
         for name in (e.name for e in changed if receipts[e.name].in_doubt and e.name in findings):
             findings[name] = replace(findings[name], settled=None, exploration_end_ms=None)
         self.findings, self._inputs = findings, inputs
+        self._times_ms = {name: times_ms[name] for name in inputs}
+
+    def _is_maturing(self, name: str) -> bool:
+        return name in self.findings and self.findings[name].assessment.maturing
 
     def _isolated(
         self, entries: list[Entry], now_ms: int, read_to_ms: int | None
