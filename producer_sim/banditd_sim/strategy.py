@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from banditd.model.counts import IMPRESSIONS, Floats, History, Ints, Mask, coarsened
+from banditd.model.periods import kept_changes
 from banditd.policy.commit import best_mean, explore_length
 from banditd.policy.decide import Decision, Evidence, decide
 from banditd.policy.policies import shares, to_points
@@ -41,7 +42,7 @@ class Banditd:
         self.takes_turns = experiment.policy == "etc"
 
     def merged(self, history: History, now_ms: int) -> History:
-        return coarsened(history, now_ms, self._explored_ms)
+        return coarsened(history, now_ms, self._explored_ms, kept_changes(self._experiment.policy))
 
     def split(self, history: History, present: Mask, now_ms: int) -> Floats:
         experiment = self._among(present)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from banditd.model.periods import confounding, overlap, split_changes, within_budget
+from banditd.model.periods import USUAL_CHANGES, confounding, overlap, split_changes, within_budget
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -61,12 +61,16 @@ class History:
         return History(self.starts_ms[firsts], np.add.reduceat(self.counts, firsts, axis=-3))
 
 
-def coarsened(history: History, now_ms: int, pinned_ms: int | None = None) -> History:
+def coarsened(
+    history: History, now_ms: int, pinned_ms: int | None = None, changes: int = USUAL_CHANGES
+) -> History:
     """What gathering and then compacting do to a ledger."""
     starts = _on_grid(history.starts_ms, now_ms, pinned_ms)
     starts |= split_changes(history.counts[..., IMPRESSIONS])
     history = history.keeping(np.flatnonzero(starts))
-    firsts = affordable(history.starts_ms, history.counts[..., IMPRESSIONS], now_ms, pinned_ms)
+    firsts = affordable(
+        history.starts_ms, history.counts[..., IMPRESSIONS], changes, now_ms, pinned_ms
+    )
     if len(firsts) == len(history.starts_ms):
         return history
     merged = history.keeping(firsts)
@@ -77,6 +81,7 @@ def coarsened(history: History, now_ms: int, pinned_ms: int | None = None) -> Hi
 def affordable(
     starts_ms: Ints,
     trials: Floats,
+    changes: int,
     now_ms: int,
     pinned_ms: int | None = None,
     settled_ms: int | None = None,
@@ -84,7 +89,7 @@ def affordable(
     """Indices of the periods that bounded state keeps. After `settled_ms`, conversions are due."""
     ages_ms = np.abs(min(now_ms, int(starts_ms[-1])) - starts_ms)
     waiting = None if settled_ms is None else starts_ms > settled_ms
-    return within_budget(trials, ages_ms, _on_grid(starts_ms, now_ms, pinned_ms), waiting)
+    return within_budget(trials, ages_ms, _on_grid(starts_ms, now_ms, pinned_ms), changes, waiting)
 
 
 def corrections(trials: Floats, counts: Floats, firsts: Ints) -> Floats:

@@ -20,7 +20,10 @@ Mask = NDArray[np.bool_]
 _FALSE_CHANGE_CHANCE = 1e-4  # a false change costs only a period
 _REACHES = 2 ** np.array([0, 2, 3, 4, 6, 8, 10, 12])  # rows on each side: sparse rows need many
 _NEIGHBOURHOOD = 32  # reaches over which changes that are too small to show alone add up
-_KEPT_CHANGES = 32  # adds a fifth to a year's periods
+USUAL_CHANGES = 32  # adds a fifth to a year's periods
+# `horizon` swings traffic from arm to arm, and a merge across a swing loses evidence. With the
+# usual budget its regret on three-arm was 14% higher.
+_HORIZON_CHANGES = 96
 # Conversions that come after a merge get no correction, so abrupt changes wait for them.
 _WAITING_CHANGES = 1024
 _ABRUPT = 0.05  # chi-square for each trial: from 50:50 to about 72:28
@@ -61,17 +64,23 @@ def _thresholds(arms: int) -> tuple[float, float]:
     return alone, together
 
 
-def within_budget(trials: Floats, ages_ms: Ints, needed: Mask, waiting: Mask | None = None) -> Ints:
+def kept_changes(policy: str) -> int:
+    return _HORIZON_CHANGES if policy == "horizon" else USUAL_CHANGES
+
+
+def within_budget(
+    trials: Floats, ages_ms: Ints, needed: Mask, changes: int, waiting: Mask | None = None
+) -> Ints:
     """The periods that keep their start: those `needed`, and the largest and latest changes."""
     optional = np.flatnonzero(~needed)
-    if len(optional) <= _KEPT_CHANGES:
+    if len(optional) <= changes:
         return np.arange(len(needed))
     by_arm = np.maximum(np.moveaxis(trials, -1, 0), 0)
     before, after = by_arm[..., optional - 1], by_arm[..., optional]
     scores = _chi_square(before, after)
     order = np.argsort(-_average(scores, 1) / np.sqrt(ages_ms[optional] + 1))
     kept = needed.copy()
-    kept[optional[order[:_KEPT_CHANGES]]] = True
+    kept[optional[order[:changes]]] = True
     if waiting is not None:
         abrupt = _average(scores - _ABRUPT * (before + after).sum(axis=0), 1) > 0
         kept[optional[order[(abrupt & waiting[optional])[order]][:_WAITING_CHANGES]]] = True

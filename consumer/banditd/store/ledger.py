@@ -14,6 +14,7 @@ from banditd.counting.counts import DAY_MS, HOUR_MS, Counts
 from banditd.counting.table import firsts
 from banditd.experiments.entry import Entry
 from banditd.model.counts import CONVERSIONS, IMPRESSIONS, Ints, affordable, by_period
+from banditd.model.periods import kept_changes
 from banditd.store import format1, scripts
 from banditd.store.connection import Command, Store, script
 
@@ -157,7 +158,8 @@ def _within_budget(entry: Entry, sums: Counts, starts_ms: Ints) -> Counts:
     due_ms = definition.window_ms if definition.reward == "binary" else definition.remember_ms
     settled_ms = int(converted_ms) - due_ms
     pinned_ms = entry.exploration.ended_ms if entry.exploration else None
-    kept = affordable(starts_ms, periods[..., IMPRESSIONS], now_ms(), pinned_ms, settled_ms)
+    trials, changes = periods[..., IMPRESSIONS], kept_changes(definition.policy)
+    kept = affordable(starts_ms, trials, changes, now_ms(), pinned_ms, settled_ms)
     # An exploration may have ended at a start that is not on record yet.
     exploring = definition.policy == "etc" and not (entry.exploration or entry.winner)
     if len(kept) == len(starts_ms) or (exploring and len(starts_ms) < _MOST_EXPLORING_PERIODS):
