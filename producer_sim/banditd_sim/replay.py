@@ -12,7 +12,7 @@ from banditd.errors import BadRecord, UserError
 from banditd.events import spelling
 from banditd_schemas.config import Config
 from banditd_schemas.events import Conversion, Event, Impression
-from banditd_schemas.experiment import folded
+from banditd_schemas.names import folded
 from banditd_sim.compare import progress_bar
 from banditd_sim.sender import Sender
 from banditd_sim.sheets import open_text, read_rows

@@ -9,8 +9,9 @@ from msgspec import Meta, Struct
 from banditd.errors import UserError
 from banditd.settings import read_toml, validate
 from banditd_schemas.durations import Duration
-from banditd_schemas.experiment import Experiment, Reward, check_names
+from banditd_schemas.experiment import Experiment, Reward
 from banditd_schemas.limits import MAX_ARMS
+from banditd_schemas.names import check_names
 
 Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
 Again = Annotated[float, Meta(ge=0, le=0.9, description="a number from 0 to 0.9")]

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from banditd_schemas.experiment import Experiment, check_names, folded
+from banditd_schemas.experiment import Experiment
 from banditd_schemas.limits import MAX_EXPERIMENTS, MAX_IDS, MAX_SHARDS
+from banditd_schemas.names import check_names, folded
 
 Text = Annotated[str, Meta(min_length=1, description="text")]
 Port = Annotated[int, Meta(ge=1, le=65535, description="a port from 1 to 65535")]

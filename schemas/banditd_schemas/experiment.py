@@ -1,13 +1,13 @@
 """One `[experiments.NAME]` table. A field's description is also its error message."""
 
-import unicodedata
 from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from banditd_schemas.durations import Duration, milliseconds
-from banditd_schemas.limits import MAX_ARMS, MAX_METRICS, MAX_NAME_CHARACTERS
+from banditd_schemas.limits import MAX_ARMS, MAX_METRICS
+from banditd_schemas.names import check_names, folded
 
 Policy = Literal["thompson", "top-two", "horizon", "etc", "fixed"]
 Reward = Annotated[
@@ -37,23 +37,6 @@ _POLICY_KEYS = {
     "weights": {"fixed"},
     "min_weights": _LEARNING,
 }
-
-
-def folded(name: str) -> str:
-    """Names that differ only by case, outer spaces or the encoding of accents are one name."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
-
-
-def check_names(names: list[str]) -> None:
-    seen: set[str] = set()
-    for name in names:
-        if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARACTERS):
-            raise ValueError(
-                f"{name[:40]!r} is not a name of 1 to {MAX_NAME_CHARACTERS} printable characters"
-            )
-        if folded(name) in seen:
-            raise ValueError(f"{name!r} is there twice (letter case and outer spaces do not count)")
-        seen.add(folded(name))
 
 
 def _check_window(window: str) -> None:

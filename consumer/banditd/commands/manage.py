@@ -20,7 +20,7 @@ from banditd.store.notices import clear_experiment_notices, clear_notices, clear
 from banditd.terminal import plain
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
-from banditd_schemas.experiment import folded
+from banditd_schemas.names import folded
 
 _PATIENCE_S = 5
 

@@ -15,7 +15,7 @@ from banditd.experiments.entry import Entry
 from banditd.policy.allocate import rfc3339
 from banditd.tables import console, table
 from banditd_schemas.config import Config
-from banditd_schemas.experiment import folded
+from banditd_schemas.names import folded
 
 
 def show_sample(config: Config, entries: list[Entry], messages: list[Message]) -> None:

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from banditd.counting.table import Hashes, Numbers, Table, column, combined
 from banditd.model.counts import Floats, Ints, Mask
-from banditd_schemas.experiment import folded
+from banditd_schemas.names import folded
 
 ANY_EXPERIMENT = 0
 

@@ -9,7 +9,8 @@ from banditd.counting.rows import ANY_EXPERIMENT, goal_hash
 from banditd.errors import BadRecord
 from banditd.experiments.entry import Entry
 from banditd_schemas.config import Events
-from banditd_schemas.experiment import VALUED, Experiment, folded
+from banditd_schemas.experiment import VALUED, Experiment
+from banditd_schemas.names import folded
 
 Names = tuple[str | None, str | None, str | None]  # type, experiment, arm
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from banditd.errors import UserError
 from banditd.experiments.entry import Entry, counting_changes
 from banditd.experiments.inputs import REMEMBERED_DIGESTS, Inputs, digest
-from banditd_schemas.experiment import Experiment, folded
+from banditd_schemas.experiment import Experiment
 from banditd_schemas.limits import MAX_ARMS, MAX_EXPERIMENTS
+from banditd_schemas.names import folded
 
 # A new `remember` holds from this long after it is applied: no event dated then is counted yet.
 _NOTICE_MS = 60_000

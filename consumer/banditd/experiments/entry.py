@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from banditd_schemas.allocation import State
 from banditd_schemas.durations import milliseconds
-from banditd_schemas.experiment import Experiment, folded
+from banditd_schemas.experiment import Experiment
+from banditd_schemas.names import folded
 
 _COUNTING_KEYS = ("reward", "window", "clock_skew", "goal", "refunds", "cap", "starts", "metrics")
 
