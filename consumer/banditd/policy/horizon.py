@@ -11,8 +11,9 @@ from banditd_schemas.experiment import Experiment
 _OPTIMISM = 0.9
 # Arms with nearly the same index share the traffic, so that they can be compared within periods.
 _BLUR = 0.2
-# More sharing, where the lack of it is costing evidence. Chosen on `both`, among 0.15 to 0.8.
-_BLUR_FOR_LOSS = 0.3
+# More sharing, where the lack of it is costing evidence. Less is a little better on `both`, and
+# much worse on `daily` and in the worst runs.
+_BLUR_FOR_LOSS = 0.6
 
 
 def horizon_shares(fitted: Posterior, counts: Floats, arms: Mask, remaining: Floats) -> Floats:
