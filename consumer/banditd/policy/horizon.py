@@ -24,7 +24,7 @@ def horizon_shares(fitted: Posterior, counts: Floats, arms: Mask, remaining: Flo
     matured = (np.einsum("...p,...pa->...a", fitted.baselines, impressions) + 1) / shown
     doubt = belief.variance * np.minimum(matured, 1)
     index = belief.mean + _OPTIMISM * np.sqrt(doubt * np.log1p(remaining[..., None] / shown))
-    blur = _BLUR + _BLUR_FOR_LOSS * (fitted.understated[..., arms].max(axis=-1, keepdims=True) - 1)
+    blur = _BLUR + _BLUR_FOR_LOSS * (fitted.understated[..., arms].mean(axis=-1, keepdims=True) - 1)
     return prob_best(Normal(index, belief.variance * blur**2))
 
 
