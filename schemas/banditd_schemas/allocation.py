@@ -1,15 +1,26 @@
 """What edges read."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from banditd_schemas.experiment import Policy
+from banditd_schemas.names import folded
+from banditd_schemas.segments import OTHER, spelled
 
 POINTS = 10_000  # weights are whole numbers of these
 
 Range = tuple[str, int, int]  # an arm, its first bucket, and the one after its last
 State = Literal["running", "paused", "concluded"]
+
+
+class SegmentAllocation(Struct, frozen=True):
+    """For the users whose every attribute has one of the values listed."""
+
+    when: dict[str, tuple[str, ...]]
+    weights: dict[str, float]
+    ranges: tuple[Range, ...]
 
 
 class Allocation(Struct, frozen=True):
@@ -29,10 +40,27 @@ class Allocation(Struct, frozen=True):
         tuple[Range, ...],
         Meta(description="[arm, start, end] in order, covering the buckets from 0 to 10000"),
     ] = ()
+    segments: Annotated[
+        tuple[SegmentAllocation, ...], Meta(description="The first that matches a user applies")
+    ] = ()
+    attributes: Annotated[
+        dict[str, tuple[str, ...]],
+        Meta(description='The declared values. In `when`, "other" is any value not here, or none'),
+    ] = {}
 
-    def arm_of(self, unit_id: str) -> str:
-        point = bucket(self.experiment, unit_id)
-        return next(arm for arm, _, end in self.ranges if point < end)
+    def split_for(self, user: Mapping[str, object]) -> "SegmentAllocation | Allocation":
+        """`user` has their attributes."""
+        values = {name: self._declared(name, user.get(name)) for name in self.attributes}
+        fitting = (s for s in self.segments if all(values[k] in v for k, v in s.when.items()))
+        return next(fitting, self)
+
+    def arm_of(self, unit_id: str, user: Mapping[str, object] = {}) -> str:
+        point, split = bucket(self.experiment, unit_id), self.split_for(user)
+        return next(arm for arm, _, end in split.ranges if point < end)
+
+    def _declared(self, name: str, value: object) -> str:
+        wanted = folded(spelled(value))
+        return next((each for each in self.attributes[name] if folded(each) == wanted), OTHER)
 
 
 def bucket(experiment: str, unit_id: str) -> int:

@@ -109,14 +109,17 @@ class Events(Section, frozen=True):
     value: Paths = "value"
     impressions: Names = ("impression",)
     conversions: Names = ("conversion",)
+    attributes: Annotated[
+        dict[str, Paths], Meta(description='a table such as { device = "context.device.type" }')
+    ] = {}
 
     def __post_init__(self) -> None:
         for name in set(map(folded, self.impressions)) & set(map(folded, self.conversions)):
             raise ValueError(f"conversions: {name!r} is among the impressions too")
         if not isinstance(self.unit_id, str) and len(self.unit_id) > MAX_IDS:
             raise ValueError(f"unit_id: must list at most {MAX_IDS} paths")
-        for key in FIELDS:
-            given = getattr(self, key)
+        attributes = {f"attributes.{name}": paths for name, paths in self.attributes.items()}
+        for key, given in ({key: getattr(self, key) for key in FIELDS} | attributes).items():
             for path in [given] if isinstance(given, str) else given:
                 if not all(path.split(".")) or path.count(".") >= 16:
                     raise ValueError(f"{key}: a path is 1 to 16 keys, with dots between")

@@ -20,6 +20,7 @@ class Impression(Struct, tag="impression", omit_defaults=True):
     unit_id: Id | None = None
     timestamp: Timestamp | None = None
     anonymous_id: Id | None = None
+    attributes: dict[str, str | bool | float | None] = {}  # for an experiment with segments
 
 
 class Conversion(Struct, tag="conversion", omit_defaults=True):

@@ -1,13 +1,15 @@
 """One `[experiments.NAME]` table. A field's description is also its error message."""
 
+import math
 from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from banditd_schemas.durations import Duration, milliseconds
-from banditd_schemas.limits import MAX_ARMS, MAX_METRICS
+from banditd_schemas.limits import MAX_ARMS, MAX_METRICS, MAX_SEGMENT_COUNTS
 from banditd_schemas.names import check_names, folded
+from banditd_schemas.segments import AttributeValue, Segmentation, check_segments
 
 Policy = Literal["thompson", "top-two", "horizon", "etc", "fixed"]
 Reward = Annotated[
@@ -108,6 +110,10 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     noise: Positive | None = None
     margin: Annotated[float, Meta(gt=0, lt=1, description="a share above 0 and below 1")] = 0.02
     auto_conclude: Annotated[bool, Meta(description="true or false")] = False
+    segments: Annotated[
+        dict[str, tuple[AttributeValue, ...]],
+        Meta(description='a table such as { device = ["mobile", "desktop"] }'),
+    ] = {}
 
     @property
     def learns(self) -> bool:
@@ -131,6 +137,10 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     def every_metric(self) -> list["Experiment | Metric"]:
         """The experiment's own reward is metric 0."""
         return [self, *self.measured.values()]
+
+    @property
+    def segmentation(self) -> Segmentation:
+        return Segmentation.of(self.segments)
 
     @property
     def longest_window_ms(self) -> int:
@@ -170,8 +180,22 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         if self.policy == "horizon" and bool(self.horizon) == bool(self.ends):
             raise ValueError('horizon: policy "horizon" needs either horizon (impressions) or ends')
         self._check_shares()
+        if self.segments:
+            self._check_segments()
         if self.policy == "etc":
             self._check_exploration()
+
+    def _check_segments(self) -> None:
+        try:
+            check_segments(self.segments)
+        except ValueError as error:
+            raise ValueError(f"segments: {error}") from None
+        sizes = math.prod(self.segmentation.shape), len(self.arms), len(self.every_metric)
+        if math.prod(sizes) > MAX_SEGMENT_COUNTS:
+            raise ValueError(
+                'segments: {:,} segments (with "other") x {} arms x {} metrics'.format(*sizes)
+                + f" is over the limit of {MAX_SEGMENT_COUNTS:,}"
+            )
 
     def _check_shares(self) -> None:
         for key in ("weights", "min_weights"):

@@ -61,6 +61,34 @@ class Verdict(Struct):
     # While undecided: roughly, if traffic stays split as it is. Null if there is no telling.
     impressions_needed: int | None = None
     starved: bool = False  # the arms that stand in the way get too little traffic to be judged
+    differs_by_segment: bool = False  # some segments prefer another arm, so no one arm can win
+
+
+class SegmentArm(Struct, gc=False):
+    impressions: int
+    conversions: int
+    reward: float
+    weight: float
+
+
+class SegmentStatus(Struct):
+    """Exact counts of one segment that has had traffic."""
+
+    when: dict[str, str]
+    arms: dict[str, SegmentArm]
+
+
+class SegmentLeader(Struct):
+    when: dict[str, str]  # only the attributes that matter
+    arm: str
+    wins: bool  # shown to beat every other arm there; if not, it only looks best
+    share: float  # of the people
+
+
+class SegmentFindings(Struct):
+    attributes: tuple[str, ...]
+    matter: tuple[str, ...]  # shown to change the arms' effects, however often one looks
+    leaders: list[SegmentLeader]
 
 
 class HistoryStatus(Struct):
@@ -87,6 +115,8 @@ class ExperimentStatus(Struct):
     better: Better = "higher"
     margin: float = 0
     unmatched_share: float = 0  # of its goal's events, those that found no impression
+    segments: list[SegmentStatus] = []
+    segment_findings: SegmentFindings | None = None
 
 
 class EventCounts(Struct):

@@ -1,7 +1,8 @@
 """Finds the mapped fields in a batch of records, a column at a time."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import cache
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, Protocol
@@ -30,8 +31,15 @@ class Record(Protocol):
     def timestamp(self) -> tuple[int, int]: ...
 
 
-def paths_of(mapping: Events) -> dict[str, list[str]]:
+def attribute_field(name: str) -> str:
+    """It is also the attribute's path, unless the mapping gives another."""
+    return f"attributes.{name}"
+
+
+def paths_of(mapping: Events, attributes: Iterable[str] = ()) -> dict[str, list[str]]:
     given = {field: getattr(mapping, field) for field in FIELDS}
+    for name in attributes:
+        given[attribute_field(name)] = mapping.attributes.get(name, attribute_field(name))
     return {field: [p] if isinstance(p, str) else list(p) for field, p in given.items()}
 
 
@@ -39,8 +47,18 @@ class Fields:
     """Parses only the mapped paths, through a type that is built from the mapping."""
 
     def __init__(self, config: Config) -> None:
-        self._paths = paths_of(config.events)
+        self._mapping = config.events
         self._registry = _registry(config.schema_registry) if config.schema_registry else None
+        self._compile(())
+
+    def with_attributes(self, names: list[str]) -> "Fields":
+        fields = copy(self)
+        if names:
+            fields._compile(names)
+        return fields
+
+    def _compile(self, attributes: Iterable[str]) -> None:
+        self._paths = paths_of(self._mapping, attributes)
         tree: Tree = {}
         for paths in self._paths.values():
             for path in paths:
@@ -119,21 +137,27 @@ def _attribute(key: str) -> str:
 
 
 @cache
-def _getter(key: str) -> Callable[[list[Any]], list[Any]]:
-    """Compiled, it is twice as fast as `attrgetter`. The name in it is a letter and hex digits."""
-    getter: Callable[[list[Any]], list[Any]] = eval(f"lambda ds: [d.{_attribute(key)} for d in ds]")
+def _getter(keys: tuple[str, ...]) -> Callable[[list[Any]], list[Any]]:
+    """Compiled, it is twice as fast as `attrgetter`. The names in it are letters and hex digits."""
+    path = ".".join(map(_attribute, keys))
+    getter: Callable[[list[Any]], list[Any]] = eval(f"lambda ds: [d.{path} for d in ds]")
     return getter
 
 
 def _shape(tree: Tree) -> Any:
+    """An object that is left out reads as an empty one, which keeps `_getter` from failing."""
     not_an_object = str | float | bool | list[Any] | None
+    shapes = {key: _shape(branch) for key, branch in tree.items() if branch}
     return msgspec.defstruct(
         "Event",
         [
-            (_attribute(k), _shape(sub) | not_an_object if sub else Any, None)
-            for k, sub in tree.items()
+            (_attribute(key), shapes[key] | not_an_object, shapes[key]())
+            if key in shapes
+            else (_attribute(key), Any, None)
+            for key in tree
         ],
         rename={_attribute(key): key for key in tree},
+        frozen=True,
         gc=False,
     )
 
@@ -146,9 +170,10 @@ def _follow(path: str, documents: list[Any], records: Sequence[Record]) -> list[
             for d, r in zip(documents, records, strict=True)
         )
         return [None if value is None else value.decode(errors="replace") for value in found]
-    for key in path.split("."):
-        try:
-            documents = _getter(key)(documents)
-        except AttributeError:  # some have no such object
+    keys = tuple(path.split("."))
+    try:
+        return _getter(keys)(documents)
+    except AttributeError:  # some have a null or a text on the way
+        for key in keys:
             documents = list(map(getattr, documents, repeat(_attribute(key)), repeat(None)))
-    return documents
+        return documents

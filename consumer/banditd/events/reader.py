@@ -11,7 +11,8 @@ import numpy as np
 from banditd.counting.rows import Conversions, Impressions, Links, Rows, resend_keys
 from banditd.counting.table import spread
 from banditd.events import spelling
-from banditd.events.fields import Faults, Fields, Record
+from banditd.events.attributes import Attributes
+from banditd.events.fields import Faults, Fields, Record, attribute_field
 from banditd.events.ids import Ids, id_hashes, read_ids
 from banditd.events.route_table import RouteTable
 from banditd.events.routes import Router
@@ -29,7 +30,8 @@ class Batch:
 
 class Reader:
     def __init__(self, mapping: Events, fields: Fields, entries: list[Entry]) -> None:
-        self._fields = fields
+        self._attributes = Attributes(entries)
+        self._fields = fields.with_attributes(self._attributes.names)
         self._table = RouteTable(Router(mapping, entries))
 
     def read(self, records: Sequence[Record]) -> Batch:
@@ -62,6 +64,9 @@ class Reader:
             **_whose(ids, times_ms, record[shown]),
             experiment=target.experiment[shown],
             arm=target.arm[shown],
+            segment=self._attributes.segments(
+                source.attribute, record[shown], target.experiment[shown]
+            ),
         )
         counted = np.zeros(len(records), dtype=bool)
         counted[record[shown]] = True
@@ -99,6 +104,9 @@ class _Source:
         chosen = positions.tolist()
         documents, records = ([*map(s.__getitem__, chosen)] for s in (self.documents, self.records))
         return self.fields.column(field, documents, records)
+
+    def attribute(self, name: str) -> list[Any]:
+        return self.column(attribute_field(name))
 
     def times_ms(self, needed: Mask, faults: Faults) -> tuple[Ints, Ints]:
         """Each event's time, and the time that it has of its own. Both are -1 for none."""

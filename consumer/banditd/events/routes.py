@@ -36,9 +36,7 @@ class Route:
 class Router:
     def __init__(self, mapping: Events, entries: list[Entry]) -> None:
         # A native event always has a type and an experiment; on a shared topic many do not.
-        self._native = replace(mapping, unit_id="unit_id") == Events(unit_id="unit_id") and (
-            mapping.unit_id in ("unit_id", Events().unit_id)
-        )
+        self._native = replace(mapping, attributes={}) in (Events(), Events(unit_id="unit_id"))
         self._impressions = {folded(name) for name in mapping.impressions}
         self._conversions = {folded(name) for name in mapping.conversions}
         self._by_name: dict[str, list[Entry]] = {}

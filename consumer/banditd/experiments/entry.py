@@ -10,7 +10,16 @@ from banditd_schemas.durations import milliseconds
 from banditd_schemas.experiment import Experiment
 from banditd_schemas.names import folded
 
-_COUNTING_KEYS = ("reward", "window", "clock_skew", "goal", "refunds", "cap", "starts", "metrics")
+_COUNTING_KEYS: tuple[str, ...] = (
+    "reward",
+    "window",
+    "clock_skew",
+    "goal",
+    "refunds",
+    "cap",
+    "starts",
+)
+_COUNTING_KEYS += ("metrics", "segments")
 
 
 class Exploration(Struct, frozen=True):
@@ -103,6 +112,10 @@ def _counting(experiment: Experiment) -> dict[str, Any]:
         "refunds": folded(experiment.refunds),
         "cap": experiment.cap,
         "starts": experiment.starts_ms,
+        "segments": {
+            attribute: [*map(folded, values)]
+            for attribute, values in zip(*experiment.segmentation, strict=True)
+        },
         "metrics": {
             name: (
                 (folded(each.goal), folded(each.refunds or ""), each.reward, each.cap),
