@@ -15,6 +15,7 @@ from banditd.model.counts import (
     add_up,
     by_period,
     corrections,
+    shared_out,
 )
 
 HOUR_MS = 3_600_000
@@ -50,6 +51,13 @@ class Counts(Table):
             amounts[np.abs(amounts) < np.abs(own.adjustments) * _ROUNDING] = 0
         return Amounts(own.time_ms, own.arm.astype(np.int64), amounts)
 
+    def by_segment(self, metric: int, segments: Numbers, arms: int, starts_ms: Ints) -> Floats:
+        """(segment, period, arm, column). `segments` are ascending, and include every row's."""
+        rows, places = self.of_metric(metric), segments.searchsorted(self.segment)
+        rows = replace(rows, arms=places[self.metric == metric] * arms + rows.arms)
+        counts = by_period(rows, len(segments) * arms, starts_ms)
+        return counts.reshape(len(starts_ms), len(segments), arms, COLUMNS).swapaxes(0, 1).copy()
+
     def as_counted(self) -> "Counts":
         return replace(self, adjustments=np.zeros_like(self.adjustments))
 
@@ -64,17 +72,18 @@ class Counts(Table):
 
     def merged(self, starts_ms: Ints, firsts: Ints) -> "Counts":
         """One experiment's periods, merged at `firsts`. Each metric's comparison is preserved."""
-        parts, arms = [self], self.arm_count
+        parts, arms, segments = [self], self.arm_count, np.unique(self.segment)
         if len(firsts) < len(starts_ms):
-            trials = by_period(self.of_metric(0), arms, starts_ms)[..., IMPRESSIONS]
-            cells = {
-                "time_ms": starts_ms[firsts].repeat(arms),
-                "arm": np.tile(np.arange(arms), len(firsts)),
-            }
+            segment, period, arm = np.indices((len(segments), len(firsts), arms)).reshape(3, -1)
+            cells = {"segment": segments[segment], "time_ms": starts_ms[firsts][period], "arm": arm}
+            trials = self.by_segment(0, segments, arms, starts_ms)[..., IMPRESSIONS]
             for metric in np.unique(self.metric[self.metric < FIRST_OWN_METRIC]).tolist():
-                counts = by_period(self.of_metric(metric), arms, starts_ms)
-                added = corrections(trials, counts, firsts).reshape(-1, COLUMNS)
-                parts.append(Counts.of(len(added), metric=metric, adjustments=added, **cells))
+                counts = self.by_segment(metric, segments, arms, starts_ms)
+                added = corrections(trials.sum(axis=0), counts.sum(axis=0), firsts)
+                counts[..., IMPRESSIONS] = trials
+                added = shared_out(added, np.add.reduceat(counts, firsts, axis=-3))
+                rows = Counts.of(len(arm), adjustments=added.reshape(-1, COLUMNS), **cells)
+                parts.append(replace(rows, metric=rows.metric + metric).nonzero())
         return Counts.joined(parts).at(starts_ms[firsts])
 
     def followed_by(self, later: "Counts") -> "Counts":
@@ -113,7 +122,8 @@ class Counts(Table):
         return sums.nonzero()
 
     def nonzero(self) -> "Counts":
-        return self[np.flatnonzero(self.amounts.any(axis=1) | self.adjustments.any(axis=1))]
+        ones = np.ones(COLUMNS, np.float32)  # a product is faster than `any` along a short axis
+        return self[np.abs(self.amounts) @ ones + np.abs(self.adjustments) @ ones > 0]
 
 
 @dataclass(frozen=True)

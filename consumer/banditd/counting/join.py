@@ -18,6 +18,7 @@ from banditd.model.counts import IMPRESSIONS, Ints, changes_of_split
 # A batch from a backlog spans hours. Its trials share rows that are at most this share of their
 # age wide, on a power-of-two grid, so a row always lies within one of the model's periods.
 _WIDTH_PER_AGE = 1 / 64
+_SEGMENTED_WIDTH_PER_AGE = 1 / 4  # each segment has rows of its own, so fewer are affordable
 _FEW_ROWS = 1000  # of one experiment: these are not worth coarsening
 MOST_LINKED_IDS = 10_000  # weaker ids for one stronger id
 
@@ -95,7 +96,8 @@ def _coarsened(counts: Counts, rules: Rules, now_ms: int) -> Counts:
 def _row_starts_ms(shown: Counts, now_ms: int) -> Ints:
     """No row spans a change of the split, or two hours."""
     times_ms, places = np.unique(shown.time_ms, return_inverse=True)
-    widest_ms = np.maximum((min(times_ms[-1], now_ms) - times_ms) * _WIDTH_PER_AGE, 1)
+    width_per_age = _SEGMENTED_WIDTH_PER_AGE if shown.segment.any() else _WIDTH_PER_AGE
+    widest_ms = np.maximum((min(times_ms[-1], now_ms) - times_ms) * width_per_age, 1)
     shifts = np.log2(widest_ms).astype(np.int64)
     starts = firsts(times_ms >> shifts << shifts) | firsts(times_ms // HOUR_MS)
     starts |= changes_of_split(shown.of_metric(0), shown.arm_count, times_ms)

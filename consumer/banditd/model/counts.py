@@ -62,20 +62,34 @@ class History:
 
 
 def coarsened(
-    history: History, now_ms: int, pinned_ms: int | None = None, changes: int = USUAL_CHANGES
+    history: History,
+    now_ms: int,
+    pinned_ms: int | None = None,
+    changes: int = USUAL_CHANGES,
+    *,
+    segmented: bool = False,
 ) -> History:
-    """What gathering and then compacting do to a ledger."""
+    """What gathering and then compacting do to a ledger. Segments come just before periods."""
+    whole = History(history.starts_ms, history.counts.sum(axis=-4)) if segmented else history
     starts = _on_grid(history.starts_ms, now_ms, pinned_ms)
-    starts |= split_changes(history.counts[..., IMPRESSIONS])
-    history = history.keeping(np.flatnonzero(starts))
-    firsts = affordable(
-        history.starts_ms, history.counts[..., IMPRESSIONS], changes, now_ms, pinned_ms
-    )
-    if len(firsts) == len(history.starts_ms):
-        return history
-    merged = history.keeping(firsts)
-    added = corrections(history.counts[..., IMPRESSIONS], history.counts, firsts)
+    apart = np.flatnonzero(starts | split_changes(whole.counts[..., IMPRESSIONS]))
+    whole = whole.keeping(apart)
+    trials = whole.counts[..., IMPRESSIONS]
+    firsts = affordable(whole.starts_ms, trials, changes, now_ms, pinned_ms)
+    merged = history.keeping(apart[firsts]) if segmented else whole.keeping(firsts)
+    if len(firsts) == len(apart):
+        return merged
+    added = corrections(trials, whole.counts, firsts)
+    added = shared_out(added, merged.counts) if segmented else added
     return History(merged.starts_ms, merged.counts + added)
+
+
+def shared_out(amounts: Floats, by_segment: Floats) -> Floats:
+    """Among the segments, as each has of the same column; or else as it has of the trials."""
+    sizes = np.abs(by_segment)
+    sizes = np.where(sizes.sum(axis=-4, keepdims=True) > 0, sizes, sizes[..., IMPRESSIONS, None])
+    shares: Floats = sizes / sizes.sum(axis=-4, keepdims=True).clip(1e-300)
+    return shares * amounts[..., None, :, :, :]
 
 
 def affordable(

@@ -83,8 +83,14 @@ class Contrast:
         return past
 
 
-def contrast(counts: Floats, reference: Ints | int) -> Contrast:
-    """`counts` is (..., period, arm, column), and `reference` an arm for each (...)."""
+def contrast(counts: Floats, reference: Ints | int, *, stratified: bool = False) -> Contrast:
+    """`counts` is (..., period, arm, column), and `reference` an arm for each (...).
+
+    If they are `stratified`, an axis of strata comes before the periods.
+    """
+    if stratified:
+        people = counts[..., IMPRESSIONS].clip(min=0).sum(axis=(-1, -2))
+        return _averaged(contrast(counts, np.asarray(reference)[..., None]), people)
     arms = np.broadcast_to(reference, counts.shape[:-3])[..., None, None, None]
     other = np.take_along_axis(counts, arms, axis=-2)
     trials, others_trials = (
@@ -115,6 +121,29 @@ def contrast(counts: Floats, reference: Ints | int) -> Contrast:
         (summed(CONVERSIONS, balance) + summed(CONVERSIONS, balance, other)) / scatter,
         summed(IMPRESSIONS, own_weight),
         counts[..., REWARD].min(axis=(-1, -2), initial=0)[..., None] < 0,
+    )
+
+
+def _averaged(each: Contrast, people: Floats) -> Contrast:
+    """Each stratum counts by its people, however much or little its arms ran side by side."""
+    weights = people[..., None] / np.where(each.overlap > 1e-6, each.overlap, np.inf)
+
+    def total(values: Floats, power: int = 1) -> Floats:
+        sums: Floats = (values * weights**power).sum(axis=-2)
+        return sums
+
+    def worth(counts: Floats) -> Floats:
+        """Kish's effective size."""
+        return total(counts) ** 2 / np.maximum(total(counts, 2), 1e-300)
+
+    constant, linear, square = (total(term, 2) for term in each.variance)
+    return Contrast(
+        total(each.own),
+        total(each.reference),
+        (constant, linear, square),
+        worth(each.information),
+        worth(each.overlap),
+        np.asarray(each.signed.any(axis=-2)),
     )
 
 

@@ -107,7 +107,7 @@ def confounding(trials: Floats, successes: Floats, firsts: Ints, weights: Floats
     its expected successes as before, so the arms' effects have the same estimate.
     """
     trials, successes = np.maximum(trials, 0), np.maximum(successes, 0)
-    exposure = trials * _effects(trials, successes)[..., None, :]
+    exposure = trials * within_effects(trials, successes)[..., None, :]
     surplus = np.add.reduceat(successes - _expected(exposure, successes), firsts, axis=-2)
     exposure, successes = (np.add.reduceat(x, firsts, axis=-2) for x in (exposure, successes))
     owed: Floats = successes - np.maximum(_expected(exposure, successes) + surplus / weights, 0)
@@ -119,7 +119,7 @@ def _shares(trials: Floats) -> Floats:
     return shares
 
 
-def _effects(trials: Floats, successes: Floats) -> Floats:
+def within_effects(trials: Floats, successes: Floats) -> Floats:
     """Fits rate = the period's baseline x the arm's effect, with every baseline free."""
     logs, identity = np.zeros_like(trials[..., 0, :]), np.eye(trials.shape[-1])
     by_period = successes.sum(axis=-1, keepdims=True) + _TINY

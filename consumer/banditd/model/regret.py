@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditd.model.counts import Floats
+from banditd.model.counts import Floats, Mask
 from banditd.model.distributions import Belief, Normal
 from banditd.model.posterior import Posterior
 from banditd.model.shrinkage import shrunk_draws, standard_draws
@@ -29,17 +29,39 @@ class RegretEstimate:
 
 def estimate_regret(fitted: Posterior, impressions: Floats) -> RegretEstimate:
     """`impressions` is (..., period, arm). An arm is a choice from its first impression on."""
-    reward = Normal(fitted.reward.mean, fitted.cautious.variance)
-    draws = shrunk_draws(reward) if fitted.better == "higher" else -shrunk_draws(reward)
-    exposure = impressions * fitted.baselines[..., None]
-    earned = _total(exposure.sum(axis=-2), draws)
-
     present = impressions.cumsum(axis=-2) > 0
+    lost, saved = _totals(_draws(fitted), impressions * fitted.baselines[..., None], present)
+    return RegretEstimate(*_summary(lost), *_summary(saved))
+
+
+def estimate_segment_regret(
+    fitted: Posterior, deviations: Normal, impressions: Floats
+) -> RegretEstimate:
+    """Against each segment's best arm. Both arguments have an axis of segments before the rest."""
+    segments, arms = deviations.mean.shape[-2:]
+    # Each segment takes the draws from another starting point, which makes them independent.
+    normal = standard_draws(2 * arms + 1)[-arms:]
+    normal = np.stack([np.roll(normal, segment, axis=-1) for segment in range(segments)])
+    own = deviations.mean[..., None] + np.sqrt(deviations.variance)[..., None] * normal
+    draws = _draws(fitted)[..., None, :, :] + (own if fitted.better == "higher" else -own)
+    present = impressions.sum(axis=-3, keepdims=True).cumsum(axis=-2) > 0
+    lost, saved = _totals(draws, impressions * fitted.baselines[..., None, :, None], present)
+    return RegretEstimate(*_summary(lost.sum(axis=-2)), *_summary(saved.sum(axis=-2)))
+
+
+def _draws(fitted: Posterior) -> Floats:
+    draws = shrunk_draws(Normal(fitted.reward.mean, fitted.cautious.variance))
+    return draws if fitted.better == "higher" else -draws
+
+
+def _totals(draws: Floats, exposure: Floats, present: Mask) -> tuple[Floats, Floats]:
+    """(..., draw): what was given up, and what was saved."""
+    earned = _total(exposure.sum(axis=-2), draws)
     traffic = exposure.sum(axis=-1, keepdims=True)
     even_shares = present / np.maximum(present.sum(axis=-1, keepdims=True), 1)
     evenly = _total((traffic * even_shares).sum(axis=-2), draws)
     possible = _best_total((traffic * present).sum(axis=-2), draws)
-    return RegretEstimate(*_summary(np.maximum(possible - earned, 0)), *_summary(earned - evenly))
+    return np.maximum(possible - earned, 0), earned - evenly
 
 
 def expected_loss(belief: Belief) -> Floats:
