@@ -6,6 +6,7 @@ A snapshot of a released format is never rewritten: later releases must open it 
 import json
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -23,6 +24,7 @@ from banditd_sim.services.redis_server import RedisServer
 from tests.support.direct import T0, Direct
 from tests.support.model import conversion, impression
 
+FOUND = SimpleNamespace(preferred=np.array([0.25, 0.75]), breached=(), splits=())
 FOLDER = Path(__file__).parent
 EXPERIMENTS = {
     "checkout": {"arms": ["A", "B"], "min_weights": {"A": 0.1}},
@@ -75,7 +77,7 @@ def _fill(direct):
     direct.feed([b"garbage"])
     decided = replace(direct.catalog.find("decided"), winner="B", exploration=Exploration(T0, T0))
     allocations = {
-        entry.name: msgspec.json.encode(next_allocation(entry, np.array([0.25, 0.75]), None, T0))
+        entry.name: msgspec.json.encode(next_allocation(entry, FOUND, None, T0))
         for entry in change_catalog(store, direct.catalog, lambda _: [decided]).live
     }
     swap_allocations(store, {}, allocations)

@@ -2,25 +2,31 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from banditd.experiments.entry import Entry
-from banditd.model.counts import IMPRESSIONS, Floats, History
+from banditd.model.counts import CONVERSIONS, IMPRESSIONS, Floats, History, Mask
 from banditd.model.lift import contrast, largest_share
 from banditd.model.posterior import posterior
-from banditd.model.regret import estimate_regret, expected_loss
+from banditd.model.regret import RegretEstimate, estimate_regret, expected_loss
 from banditd.policy.decide import Decision, Evidence, decide
 from banditd.policy.guardrails import Guardrails, check_guardrails, lifts
 from banditd.policy.horizon import remaining_impressions
 from banditd.policy.policies import shares
-from banditd_schemas.status import Interval, Regret, Verdict
+from banditd_schemas.status import Interval, Regret, SegmentFindings, Verdict
 
 # Enough to spread NumPy's cost per call, and few enough for the arrays to stay in cache.
 _ARMS_PER_STACK = 320
 _STARVED = 0.2  # of an even share
+
+
+class SegmentSplit(NamedTuple):
+    when: dict[str, str]
+    preferred: Floats
 
 
 @dataclass(frozen=True)
@@ -39,61 +45,84 @@ class Assessment:
     guardrails: Guardrails | None
     breached: frozenset[str]
     maturing: bool  # time alone will change it
+    splits: Sequence[SegmentSplit] = ()  # for the segments that get weights of their own
+    segments: SegmentFindings | None = None
 
 
 @dataclass(frozen=True)
-class _Case:
+class Case:
     entry: Entry
     history: History
     guardrails: Guardrails | None
     breached: frozenset[str]
+    remaining: float
+
+    @classmethod
+    def of(cls, entry: Entry, history: History, others: list[History], now_ms: int) -> "Case":
+        each, control = entry.definition, entry.active_slots[0]
+        guardrails = check_guardrails(each, others, control, now_ms) if others else None
+        barred = np.flatnonzero(guardrails.breached.any(axis=0)).tolist() if guardrails else []
+        remaining = remaining_impressions(each, history, now_ms) if each.policy == "horizon" else 0
+        return cls(entry, history, guardrails, frozenset(entry.slots[i] for i in barred), remaining)
+
+    @property
+    def active(self) -> Mask:
+        return np.isin(np.arange(len(self.entry.slots)), self.entry.active_slots)
+
+    @property
+    def eligible(self) -> Mask:
+        return self.active & [arm not in self.breached for arm in self.entry.slots]
 
 
 def assess(experiments: list[tuple[Entry, list[History]]], now_ms: int) -> dict[str, Assessment]:
     """Each experiment has a history for its own reward, and then one for each other metric."""
     alike = defaultdict(list)
     for entry, (history, *others) in experiments:
-        each, slots = entry.definition, entry.active_slots
-        guardrails = check_guardrails(each, others, slots[0], now_ms) if others else None
-        barred = np.flatnonzero(guardrails.breached.any(axis=0)).tolist() if guardrails else []
-        case = _Case(entry, history, guardrails, frozenset(entry.slots[i] for i in barred))
+        each, case = entry.definition, Case.of(entry, history, others, now_ms)
+        barred = tuple(sorted(map(entry.slots.index, case.breached)))
         model = each.reward, each.better, each.prior, each.policy, each.half_life, each.margin
-        alike[len(entry.slots), tuple(slots), tuple(barred), *model].append(case)
+        alike[len(entry.slots), tuple(entry.active_slots), barred, *model].append(case)
     assessments: dict[str, Assessment] = {}
-    for (arm_count, *_), group in alike.items():
+    for (arm_count, *_), cases in alike.items():
         size = max(1, _ARMS_PER_STACK // arm_count)
-        for start in range(0, len(group), size):
-            assessments.update(_assess_alike(group[start : start + size], now_ms))
+        for group in (cases[start : start + size] for start in range(0, len(cases), size)):
+            names = (case.entry.name for case in group)
+            assessments.update(zip(names, _assess_alike(group, now_ms), strict=True))
     return assessments
 
 
-def _assess_alike(group: list[_Case], now_ms: int) -> Iterator[tuple[str, Assessment]]:
-    entry = group[0].entry
-    model, active = entry.definition, np.isin(np.arange(len(entry.slots)), entry.active_slots)
-    eligible = active & [arm not in group[0].breached for arm in entry.slots]
+def _assess_alike(group: list[Case], now_ms: int) -> Iterator[Assessment]:
+    model = group[0].entry.definition
     each = [Evidence.of(case.entry.definition, case.history, now_ms) for case in group]
     counts = _stacked([evidence.counts for evidence in each])
     recent = _stacked([evidence.recent for evidence in each]) if model.half_life else counts
-    remaining = [
-        remaining_impressions(case.entry.definition, case.history, now_ms)
-        for case in (group if model.policy == "horizon" else ())
-    ]
     comparable = _stacked([evidence.comparable for evidence in each])
-    decision = decide(model, Evidence(counts, recent, comparable), eligible, np.array(remaining))
+    remaining = np.array([case.remaining for case in group])
+    decision = decide(model, Evidence(counts, recent, comparable), group[0].eligible, remaining)
+    fitted = posterior(model, counts) if model.half_life else decision.posterior
+    return assess_cases(group, decision, estimate_regret(fitted, counts[..., IMPRESSIONS]))
 
+
+def assess_cases(
+    group: list[Case], decision: Decision, found: RegretEstimate
+) -> Iterator[Assessment]:
+    """The arrays have a leading axis, with a place for each case."""
+    evidence, active, control = decision.evidence, group[0].active, group[0].entry.active_slots[0]
     losses = np.zeros((len(group), len(active)))
     losses[:, active] = expected_loss(decision.posterior.cautious.only(active))
-    fitted = posterior(model, counts) if model.half_life else decision.posterior
-    found = estimate_regret(fitted, counts[..., IMPRESSIONS])
     regret = np.stack([found.estimate, found.lower, found.upper, found.even_split], axis=-1)
     saved = np.stack([found.saved, found.saved_lower, found.saved_upper], axis=-1)
     if not all(np.isfinite(each).all() for each in (decision.preferred, losses, regret, saved)):
         raise FloatingPointError("a result is not a finite number")
-    over_control = lifts(contrast(comparable, entry.active_slots[0]))
-    means, largest = decision.posterior.reward.mean, largest_share(counts)
-    maturing = (comparable != counts).any(axis=(1, 2, 3))
+    over_control = lifts(contrast(evidence.comparable, control, stratified=evidence.stratified))
+    means, largest = decision.posterior.reward.mean, largest_share(evidence.counts)
+    compared, counted = (
+        each[..., CONVERSIONS].reshape(len(group), -1).sum(axis=-1)
+        for each in (evidence.comparable, evidence.counts)
+    )
+    maturing = ~np.isclose(compared, counted)
     for i, (case, verdict) in enumerate(zip(group, _verdicts(group, decision), strict=True)):
-        assessment = Assessment(
+        yield Assessment(
             mean=means[i],
             prob_best=decision.chances[i],
             preferred=decision.preferred[i],
@@ -107,10 +136,9 @@ def _assess_alike(group: list[_Case], now_ms: int) -> Iterator[tuple[str, Assess
             breached=case.breached,
             maturing=bool(maturing[i] or (case.guardrails and case.guardrails.maturing)),
         )
-        yield case.entry.name, assessment
 
 
-def _verdicts(group: list[_Case], decision: Decision) -> Iterator[Verdict]:
+def _verdicts(group: list[Case], decision: Decision) -> Iterator[Verdict]:
     standing, model = decision.standing, decision.experiment
     split, slots = np.zeros_like(decision.preferred), group[0].entry.active_slots
     for row, preferred, case in zip(split, decision.preferred, group, strict=True):

@@ -23,6 +23,7 @@ class Evidence:
     counts: Floats
     recent: Floats  # faded by `half_life`: weights forget, and what is reported does not
     comparable: Floats  # what intervals and verdicts go by
+    stratified: bool = False  # whether `comparable` has an axis of strata before its periods
 
     @classmethod
     def of(cls, experiment: Experiment, history: History, now_ms: int) -> "Evidence":
@@ -48,8 +49,9 @@ class Decision:
 
     @cached_property
     def standing(self) -> Standing:
-        merit = self.posterior.belief.mean
-        return standing(self.evidence.comparable, merit, self.eligible, self.experiment.better)
+        merit, better = self.posterior.belief.mean, self.experiment.better
+        counts, stratified = self.evidence.comparable, self.evidence.stratified
+        return standing(counts, merit, self.eligible, better, stratified=stratified)
 
     @cached_property
     def preferred(self) -> Floats:

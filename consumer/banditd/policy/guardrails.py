@@ -31,13 +31,16 @@ def lifts(against_control: Contrast) -> Floats:
 def check_guardrails(
     experiment: Experiment, histories: list[History], control: int, now_ms: int
 ) -> Guardrails:
-    """There is one history for each of the experiment's metrics, and at least one."""
+    """There is one history for each of the experiment's metrics, and at least one.
+
+    They may have a leading axis of strata.
+    """
     metrics = list(experiment.measured.values())
     counts = [
         matured(each, milliseconds(metric.window or experiment.window), now_ms).comparable
         for metric, each in zip(metrics, histories, strict=True)
     ]
-    against = contrast(np.stack(counts), control)
+    against = contrast(np.stack(counts), control, stratified=counts[0].ndim > 3)
     worse = np.array([[1.0 if metric.better == "lower" else -1.0] for metric in metrics])
     limit = 1 + worse * np.array([[metric.guardrail or 0] for metric in metrics])
     guarded = np.array([[metric.guardrail is not None] for metric in metrics])

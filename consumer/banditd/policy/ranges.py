@@ -12,13 +12,20 @@ def most_ranges(arm_count: int) -> int:
     return 4 * arm_count + 16
 
 
-def rearrange(previous: tuple[Range, ...], points: dict[str, int]) -> tuple[Range, ...]:
-    """Only arms that lose weight give up users, and only as many as they lose."""
+def rearrange(
+    previous: tuple[Range, ...], points: dict[str, int], like: tuple[Range, ...] = ()
+) -> tuple[Range, ...]:
+    """Only arms that lose weight give up users, and only as many as they lose.
+
+    Those go first who have a gaining arm in `like`, so that few move if that takes over later.
+    """
     pieces: list[Piece] = [(arm, end - start) for arm, start, end in previous]
     surplus: Counter[str | None] = Counter()
     for arm, width in pieces:
         surplus[arm] += width
     surplus.subtract(points)
+    if like and previous:
+        pieces = _towards(previous, like, surplus)
     pieces = _release(pieces, surplus) if pieces else [(None, sum(points.values()))]
     pieces = _joined(_claim(pieces, {arm: -surplus[arm] for arm in points if surplus[arm] < 0}))
     while len(pieces) > most_ranges(len(points)):
@@ -27,6 +34,27 @@ def rearrange(previous: tuple[Range, ...], points: dict[str, int]) -> tuple[Rang
     return tuple(
         (str(arm), end - width, end) for (arm, width), end in zip(pieces, ends, strict=True)
     )
+
+
+def _towards(
+    previous: tuple[Range, ...], like: tuple[Range, ...], surplus: Counter[str | None]
+) -> list[Piece]:
+    """Takes what it moves off `surplus`."""
+    pieces: list[Piece] = []
+    own, others, start = list(reversed(previous)), list(reversed(like)), 0
+    while own:
+        (arm, _, own_end), (other, _, others_end) = own[-1], others[-1]
+        end = min(own_end, others_end)
+        moved = max(min(end - start, surplus[arm], -surplus[other]), 0)
+        surplus[arm] -= moved
+        surplus[other] += moved
+        parts: list[Piece] = [(arm, end - start - moved), (other, moved)]
+        pieces = _joined([*pieces, *(parts[::-1] if pieces and pieces[-1][0] == other else parts)])
+        for ranges in (own, others):
+            if ranges[-1][2] == end:
+                ranges.pop()
+        start = end
+    return pieces
 
 
 def _release(pieces: list[Piece], surplus: Counter[str | None]) -> list[Piece]:

@@ -48,11 +48,19 @@ class Standing:
         return np.where(self.unsettled(margin), needed, 0)
 
 
-def standing(counts: Floats, merit: Floats, eligible: Mask, better: Better) -> Standing:
+def standing(
+    counts: Floats,
+    merit: Floats,
+    eligible: Mask,
+    better: Better,
+    risk: float = RISK,
+    *,
+    stratified: bool = False,
+) -> Standing:
     """`merit` says which arm leads, and more of it is better. The tests are valid for any."""
     leader = np.where(eligible, merit, -np.inf).argmax(axis=-1)
-    against = contrast(counts, leader)
+    against = contrast(counts, leader, stratified=stratified)
     behind = np.maximum(-against.z if better == "higher" else against.z, 0)
     rivals = eligible & (np.arange(len(eligible)) != leader[..., None])
     # A wrong winner has to beat the best arm, and each arm has one chance to, on one side.
-    return Standing(leader, rivals, against, behind, 2 * RISK / max(int(eligible.sum()), 2))
+    return Standing(leader, rivals, against, behind, 2 * risk / max(int(eligible.sum()), 2))

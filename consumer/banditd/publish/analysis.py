@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,14 +19,17 @@ from banditd.model.counts import (
     by_period,
     gather,
 )
+from banditd.model.segments import Segments
 from banditd.policy.assessment import Assessment, assess
 from banditd.policy.commit import best_mean, exploration_end_ms, explore_length
+from banditd.policy.segment_assessment import assess_segmented
 from banditd.store import ledger
 from banditd.store.connection import Store
 from banditd.store.receipts import current_receipts, read_receipts
 
 log = logging.getLogger(__name__)
 
+_END_OF_TIME_MS = 1 << 62
 _FIRST_QUIET_MS = 1000
 _ARMS_PER_READ = 1000  # bounds the memory that ledgers take
 
@@ -38,6 +42,7 @@ class Finding:
     settled: Assessment | None  # from the periods that every partition has been read through
     exploration_end_ms: int | None
     exploration_best: str | None
+    segment_totals: dict[int, Floats]  # (arm, column) by a segment's number, exact
 
 
 class Analysis:
@@ -97,43 +102,84 @@ class Analysis:
     def _examine(
         self, entries: list[Entry], now_ms: int, read_to_ms: int | None
     ) -> dict[str, Finding]:
-        histories: list[tuple[Entry, list[History]]] = []
-        ends_ms, totals, compactions = {}, {}, []
-        for entry, stored in zip(entries, ledger.read_ledgers(self._store, entries), strict=True):
-            counts = ledger.to_counts(stored)
-            rows, totals[entry.name] = counts.of_metric(0), _totals(entry, counts)
-            ends_ms[entry.name] = _exploration_end_ms(entry, rows)
-            history = gather(rows, len(entry.slots), now_ms, ends_ms[entry.name])
-            histories.append((entry, [history, *_of_metrics(entry, counts, history)]))
-            if self._compacting:
-                compactions.append(
-                    ledger.compaction(self._store, entry, stored, counts, history.starts_ms)
-                )
-        self._store.run([command for command in compactions if command])
-
-        whole = settled = assess(histories, now_ms)
-        if read_to_ms is not None:
-            read = [(entry, [each.before(read_to_ms) for each in own]) for entry, own in histories]
-            settled = assess(read, read_to_ms)
-        return {
-            entry.name: Finding(
-                whole[entry.name],
-                totals[entry.name][:-1],
-                round(totals[entry.name][-1, :, CONVERSIONS].sum()),
-                settled[entry.name],
-                ends_ms[entry.name],
-                _exploration_best(entry, history, ends_ms[entry.name]),
+        ledgers = ledger.read_ledgers(self._store, entries)
+        read = [_Read(entry, each, now_ms) for entry, each in zip(entries, ledgers, strict=True)]
+        if self._compacting:
+            compactions = (
+                ledger.compaction(self._store, r.entry, stored, r.counts, r.history.starts_ms)
+                for r, stored in zip(read, ledgers, strict=True)
             )
-            for entry, (history, *_) in histories
-        }
+            self._store.run([command for command in compactions if command])
+        whole = settled = _assessed(read, now_ms, _END_OF_TIME_MS)
+        if read_to_ms is not None:
+            settled = _assessed(read, read_to_ms, read_to_ms)
+        return {r.entry.name: r.finding(whole[r.entry.name], settled[r.entry.name]) for r in read}
 
 
-def _of_metrics(entry: Entry, counts: Counts, own: History) -> Iterator[History]:
-    """The other metrics, on the same periods and trials."""
-    for metric in range(1, 1 + len(entry.definition.metrics)):
-        amounts = by_period(counts.of_metric(metric), len(entry.slots), own.starts_ms)
-        amounts[..., IMPRESSIONS] = own.counts[..., IMPRESSIONS]
-        yield History(own.starts_ms, amounts)
+class _Read:
+    """One experiment's ledger, in periods."""
+
+    def __init__(self, entry: Entry, stored: bytes, now_ms: int) -> None:
+        self.entry, self.counts = entry, ledger.to_counts(stored)
+        rows = self.counts.of_metric(0)
+        self._explored_ms = _exploration_end_ms(entry, rows)
+        self.history = gather(rows, len(entry.slots), now_ms, self._explored_ms)
+
+    def histories(self) -> Iterator[History]:
+        """Of every metric, on the same periods and trials."""
+        own, arms = self.history, len(self.entry.slots)
+        yield own
+        for metric in range(1, len(self.entry.definition.every_metric)):
+            amounts = by_period(self.counts.of_metric(metric), arms, own.starts_ms)
+            amounts[..., IMPRESSIONS] = own.counts[..., IMPRESSIONS]
+            yield History(own.starts_ms, amounts)
+
+    @cached_property
+    def segments(self) -> list[Segments]:
+        """Of every metric."""
+        definition, arms = self.entry.definition, len(self.entry.slots)
+        # A ledger's first row counts nothing, and uses the column for something else.
+        counts, starts_ms = self.counts.nonzero(), self.history.starts_ms
+        numbers, metrics = np.unique(counts.segment), range(len(definition.every_metric))
+        own, *others = (counts.by_segment(each, numbers, arms, starts_ms) for each in metrics)
+        for amounts in others:
+            amounts[..., IMPRESSIONS] = own[..., IMPRESSIONS]
+        shape, numbers = definition.segmentation.shape, numbers.astype(np.int64)
+        return [Segments(shape, numbers, History(starts_ms, each)) for each in (own, *others)]
+
+    def finding(self, assessment: Assessment, settled: Assessment) -> Finding:
+        totals = _totals(self.entry, self.counts)
+        return Finding(
+            assessment,
+            totals[:-1],
+            round(totals[-1, :, CONVERSIONS].sum()),
+            settled,
+            self._explored_ms,
+            _exploration_best(self.entry, self.history, self._explored_ms),
+            _segment_totals(self.entry, self.counts),
+        )
+
+
+def _assessed(read: list[_Read], now_ms: int, before_ms: int) -> dict[str, Assessment]:
+    plain, found = [], {}
+    for each in read:
+        entry = each.entry
+        if entry.definition.segments and len(each.history.before(before_ms).starts_ms):
+            metrics = [segments.before(before_ms) for segments in each.segments]
+            found[entry.name] = assess_segmented(entry, metrics, now_ms)
+        else:
+            plain.append((entry, [history.before(before_ms) for history in each.histories()]))
+    return found | assess(plain, now_ms)
+
+
+def _segment_totals(entry: Entry, counts: Counts) -> dict[int, Floats]:
+    if not entry.definition.segments:
+        return {}
+    counts = counts.as_counted()
+    numbers = np.unique(counts.segment)
+    totals = counts.by_segment(0, numbers, len(entry.slots), np.zeros(1, np.int64))[:, 0]
+    pairs = zip(numbers.tolist(), totals, strict=True)
+    return {number: arms for number, arms in pairs if arms[:, IMPRESSIONS].any()}
 
 
 def _totals(entry: Entry, counts: Counts) -> Floats:

@@ -142,8 +142,7 @@ class Refresh:
             finding = self._analysis.findings.get(entry.name)
             informed = entry.shown.number in level and self._informed(entry, counted)
             found = finding.settled if finding and informed else None
-            preferred, breached = (found.preferred, found.breached) if found else (None, ())
-            if allocation := next_allocation(entry, preferred, previous, now_ms(), breached):
+            if allocation := next_allocation(entry, found, previous, now_ms()):
                 allocations[entry.name] = allocation
         return allocations
 

@@ -23,6 +23,8 @@ from banditd_schemas.status import (
     Memory,
     MetricArm,
     MetricStatus,
+    SegmentArm,
+    SegmentStatus,
     Status,
 )
 
@@ -121,7 +123,36 @@ def _experiment(
         better=definition.better,
         margin=definition.margin,
         unmatched_share=unmatched_share,
+        segments=list(_segments(entry, finding, allocation)),
+        segment_findings=found.segments,
     )
+
+
+def _segments(
+    entry: Entry, finding: Finding, allocation: Allocation | None
+) -> Iterator[SegmentStatus]:
+    if not finding.segment_totals:
+        return
+    segmentation = entry.definition.segmentation
+    usual, split_on = (allocation.weights, allocation.attributes) if allocation else ({}, {})
+    # Each of our entries names one value of every attribute that the allocation is split on.
+    own = {
+        tuple(each.when[name][0] for name in split_on): each.weights
+        for each in (allocation.segments if allocation else ())
+    }
+    for number, totals in finding.segment_totals.items():
+        when = segmentation.when(number)
+        weights = own.get(tuple(when.get(name, "") for name in split_on), usual)
+        arms = {
+            arm: SegmentArm(
+                round(each[IMPRESSIONS]),
+                round(each[CONVERSIONS]),
+                each[REWARD],
+                weights.get(arm, 0),
+            )
+            for arm, each in zip(entry.slots, totals.tolist(), strict=True)
+        }
+        yield SegmentStatus(when, arms)
 
 
 def _metrics(entry: Entry, finding: Finding) -> Iterator[tuple[str, MetricStatus]]:
