@@ -8,6 +8,19 @@ def fnv1a(text):
     return state
 
 
-def assign(allocation, user_id):
+def ranges_for(allocation, attributes):
+    """Those of the user's segment, or else the usual ones."""
+    user = {}
+    for name, declared in allocation.get("attributes", {}).items():
+        given = str(attributes.get(name, "")).strip().casefold()
+        user[name] = next((value for value in declared if value.casefold() == given), "other")
+    for segment in allocation.get("segments", []):
+        if all(user[name] in values for name, values in segment["when"].items()):
+            return segment["ranges"]
+    return allocation["ranges"]
+
+
+def assign(allocation, user_id, attributes=None):
     bucket = fnv1a(str(fnv1a(f"{allocation['experiment']}{user_id}"))) % 10_000
-    return next(arm for arm, start, end in allocation["ranges"] if start <= bucket < end)
+    ranges = ranges_for(allocation, attributes or {})
+    return next(arm for arm, start, end in ranges if start <= bucket < end)

@@ -13,6 +13,7 @@ from banditd.events.routes import Router, goals_of
 from banditd.events.spelling import text
 from banditd.experiments.entry import Entry
 from banditd.policy.allocate import rfc3339
+from banditd.report.segments import place
 from banditd.tables import console, table
 from banditd_schemas.config import Config
 from banditd_schemas.names import folded
@@ -40,7 +41,7 @@ def _readings(
     fields, router = Fields(config), Router(config.events, entries)
     reader = Reader(config.events, fields, entries)
     for message in messages:
-        place = f"{message.topic()}:{message.partition()}@{message.offset()}"
+        at = f"{message.topic()}:{message.partition()}@{message.offset()}"
         batch, documents = reader.read([message]), fields.parse([message.value()], {})
         kind, experiment, arm = (
             text(fields.column(name, documents, [message])[0])
@@ -49,23 +50,25 @@ def _readings(
         ids = [repr(text(id_))[:62] for (id_,) in fields.id_columns(documents, [message])]
         rows = batch.rows
         if fault := batch.faults.get(0):
-            yield place, "rejected", f"{fault.reason}: {fault.detail}"
+            yield at, "rejected", f"{fault.reason}: {fault.detail}"
         elif documents[0] is None:
-            yield place, "ignored", "a tombstone"
+            yield at, "ignored", "a tombstone"
         elif len(rows.impressions):
-            yield place, "impression", _impression(rows.impressions, ids, entries)
+            yield at, "impression", _impression(rows.impressions, ids, entries)
         elif len(rows.conversions):
-            yield place, *_conversion(rows.conversions, folded(kind or ""), ids, entries)
+            yield at, *_conversion(rows.conversions, folded(kind or ""), ids, entries)
         elif len(links := rows.links):
-            yield place, "link", f"unit {ids[links.rank[0]]} is {ids[links.other_rank[0]]}"
+            yield at, "link", f"unit {ids[links.rank[0]]} is {ids[links.other_rank[0]]}"
         else:
             why = router.route((kind, experiment, arm)).unwanted[:200]
-            yield place, "ignored", why or f"it is dated before {experiment!r} starts"
+            yield at, "ignored", why or f"it is dated before {experiment!r} starts"
 
 
 def _impression(row: Impressions, ids: list[str], entries: list[Entry]) -> str:
     entry = next(entry for entry in entries if entry.number == row.experiment[0])
-    return f"{_who(row, ids)} on arm {entry.slots[row.arm[0]]} of {entry.name}"
+    when = entry.definition.segmentation.when(int(row.segment[0]))
+    segment = f", where {place(when)}" if when else ""
+    return f"{_who(row, ids)} on arm {entry.slots[row.arm[0]]} of {entry.name}{segment}"
 
 
 def _conversion(

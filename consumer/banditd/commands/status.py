@@ -13,6 +13,7 @@ from banditd.publish.analysis import Analysis
 from banditd.publish.status import build_status
 from banditd.report.answers import breaches, starvation
 from banditd.report.cautions import cautions
+from banditd.report.segments import who_wins_where
 from banditd.report.wording import amount, change, listed, percent, roughly, span, state_of
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import read_catalog
@@ -114,6 +115,7 @@ def _lift(lift: Interval | None) -> str:
 
 def _remarks(experiment: ExperimentStatus) -> Iterator[str]:
     yield f"verdict: {_verdict(experiment)}"
+    yield from who_wins_where(experiment)
     if experiment.verdict.starved and not experiment.winner:
         yield starvation(experiment)
     for arm, metrics in breaches(experiment).items():
@@ -131,6 +133,8 @@ def _verdict(experiment: ExperimentStatus) -> str:
         return f"{verdict.arm} is the winner"
     if verdict.kind == "no_difference":
         return f"no difference, within {percent(experiment.margin)}"
+    if verdict.differs_by_segment:
+        return "undecided; the best arm differs by segment"
     if verdict.impressions_needed is None or experiment.winner:
         return "undecided"
     return f"undecided; roughly {roughly(verdict.impressions_needed)} more impressions needed"

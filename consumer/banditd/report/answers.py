@@ -17,6 +17,8 @@ def which_arm_won(experiment: ExperimentStatus) -> Iterator[str]:
     elif verdict.kind == "no_difference":
         margin = percent(experiment.margin)
         yield f"None: among the best arms, any difference is within the margin of {margin}."
+    elif verdict.differs_by_segment:
+        yield "No one arm: some segments look better off with one, and some with another."
     elif not people_in(experiment):
         yield "None yet: nobody has been counted."
     elif verdict.leader and any(arm.conversions for arm in experiment.arms.values()):
@@ -52,6 +54,8 @@ def can_we_stop(name: str, experiment: ExperimentStatus) -> Iterator[str]:
         yield f"Yes. Conclude {name} on {verdict.arm}, with `banditd conclude`."
     elif verdict.kind == "no_difference":
         yield "Yes. More traffic is unlikely to show a difference that matters."
+    elif verdict.differs_by_segment:
+        yield "Leave it running. Concluding would give every segment the same arm."
     else:
         yield f"Not yet. {_traffic_needed(experiment)}"
         if verdict.starved:

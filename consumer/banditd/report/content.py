@@ -7,6 +7,7 @@ from msgspec import Struct
 from banditd.report import answers
 from banditd.report.cautions import cautions
 from banditd.report.comparison import Comparison, compare
+from banditd.report.segments import who_wins_where
 from banditd.report.timeline import Timeline
 from banditd.report.wording import state_of
 from banditd_schemas.experiment import Reward
@@ -57,6 +58,8 @@ def build_report(
         "saved": ("What did it earn?", answers.what_did_it_earn(experiment)),
         "harm": ("Did it hurt?", answers.did_it_hurt(own, metrics)),
     }
+    if by_segment := list(who_wins_where(experiment)):
+        asked["segments"] = "Who wins where?", iter(by_segment)
     return Report(
         experiment=name,
         made_at=datetime.fromtimestamp(now_ms // 1000, UTC),

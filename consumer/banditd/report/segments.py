@@ -1,0 +1,44 @@
+"""Which attributes matter, and who wins where."""
+
+from collections.abc import Iterator
+
+from banditd.report.wording import listed
+from banditd_schemas.segments import OTHER
+from banditd_schemas.status import ExperimentStatus, SegmentLeader
+
+
+def who_wins_where(experiment: ExperimentStatus) -> Iterator[str]:
+    if not (findings := experiment.segment_findings):
+        return
+    if not findings.matter:
+        yield f"The arms' effects are not shown to depend on {_either(findings.attributes)}."
+    else:
+        yield f"The arms' effects depend on {listed(findings.matter)}."
+        if others := [each for each in findings.attributes if each not in findings.matter]:
+            yield f"They are not shown to depend on {_either(others)}."
+    for wins, claim in ((True, "wins"), (False, "looks best, though that could be chance,")):
+        leaders = [each for each in findings.leaders if each.wins == wins]
+        for arm in dict.fromkeys(each.arm for each in leaders):
+            own = [each for each in leaders if each.arm == arm]
+            share = sum(each.share for each in own)
+            yield f"{arm} {claim} where {_places(own)} ({share:.0%} of people)."
+    for attribute in findings.attributes if experiment.segments else ():
+        if all(each.when[attribute] == OTHER for each in experiment.segments):
+            yield (
+                f"No impression has a declared value of {attribute}. `banditd check` shows what"
+                " is read."
+            )
+
+
+def place(when: dict[str, str]) -> str:
+    return " and ".join(f"{attribute} is {value}" for attribute, value in when.items())
+
+
+def _places(leaders: list[SegmentLeader]) -> str:
+    named = [place(each.when) for each in leaders[:3]]
+    more = f"; and in {len(leaders) - 3} more segments" if len(leaders) > 3 else ""
+    return "; where ".join(named) + more
+
+
+def _either(names: list[str] | tuple[str, ...]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}" if len(names) > 1 else names[0]
