@@ -46,6 +46,9 @@ def experiments_of(scenario: Scenario, chosen: list[str]) -> dict[str, Experimen
         name: {"policy": name} for name in ("thompson", "horizon", "fixed")
     }
     known = usual | {"top-two": {"policy": "top-two"}} | scenario.policies
+    if scenario.attributes:
+        usual = {"thompson": {}, "unsegmented": {"segments": {}}, "fixed": usual["fixed"]}
+        known = usual | known
     for name in set(chosen) - known.keys():
         raise UserError(f"--policy {name!r}: this scenario has {', '.join(known)}")
     names = chosen or scenario.policies or usual
@@ -57,7 +60,7 @@ def simulate(
 ) -> None:
     scenario = load_scenario(name)
     experiments = experiments_of(scenario, policies)
-    world = World.of(scenario, runs)
+    world = World.of(scenario, runs, seed)
     with progress_bar("simulating", runs * len(experiments)) as advance:
         outcomes = {
             label: play(world, partial(Banditd, e), seed, advance)

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from banditd.events.fields import HEADER, paths_of
+from banditd.events.fields import HEADER, attribute_field, paths_of
 from banditd_schemas.config import Config, Events
 from banditd_schemas.events import Conversion, Event, Impression, Refund
 
@@ -15,7 +15,7 @@ class Dialect:
         self._goals = {name: each.goal for name, each in config.experiments.items()}
         self._refunds = {name: each.refunds for name, each in config.experiments.items()}
         self._native = mapping == Events()
-        paths = paths_of(mapping)
+        paths = paths_of(mapping, mapping.attributes)
         self._paths = {field: first for field, (first, *_) in paths.items()}
         self.has_anonymous_id = len(paths["unit_id"]) > 1
         if self.has_anonymous_id:
@@ -34,10 +34,11 @@ class Dialect:
             fields["type"] = self._goals.get(event.experiment) or self._conversion
         elif isinstance(event, Refund) and event.experiment in self._refunds:
             fields["type"] = self._refunds[event.experiment]
+        fields |= {attribute_field(k): v for k, v in fields.pop("attributes", {}).items()}
         document: dict[str, Any] = {}
         headers = {}
         for field, value in fields.items():
-            if (path := self._paths[field]).startswith(HEADER):
+            if (path := self._paths.get(field, field)).startswith(HEADER):
                 headers[path.removeprefix(HEADER)] = str(value)
                 continue
             *parents, last = path.split(".")

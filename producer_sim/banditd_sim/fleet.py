@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -26,7 +27,12 @@ class Fleet:
     def __init__(
         self, scenario: Scenario, experiment: str, store: Store, sender: Sender, seed: int
     ) -> None:
-        self._world = World.of(scenario, 1)
+        self._world = World.of(scenario, 1, seed)
+        population = self._world.population
+        self._shares = population.shares if population else np.ones(1)
+        self._attributes: list[dict[str, Any]] = (
+            [population.attributes(i) for i in range(len(self._shares))] if population else [{}]
+        )
         self._arms = list(scenario.arms)
         self._experiment, self._store, self._sender = experiment, store, sender
         # An arm's nth visitor has the same luck whenever they come, so timing changes little.
@@ -58,26 +64,33 @@ class Fleet:
         world, time_ms = self._world, now_ms()
         progress = world.progress_at((first + count / 2) / world.scenario.visitors)
         units = [f"{self._prefix}-{number}" for number in range(first, first + count)]
-        slots = np.array([self._arms.index(self._allocation.arm_of(unit)) for unit in units])
+        segments = self._rng.choice(len(self._shares), count, p=self._shares)
+        slots = np.empty(count, dtype=np.int64)
+        for i, (unit, segment) in enumerate(zip(units, segments.tolist(), strict=True)):
+            user = self._attributes[segment]
+            arm = self._allocation.arm_of(unit, user)
+            self._sender.send(Impression(self._experiment, arm, unit, time_ms, attributes=user))
+            slots[i] = self._arms.index(arm)
         shown = np.bincount(slots, minlength=len(self._arms))
-        for unit, slot in zip(units, slots.tolist(), strict=True):
-            self._sender.send(Impression(self._experiment, self._arms[slot], unit, time_ms))
+        rates, gaps = (
+            each.reshape(len(self._shares), -1)
+            for each in (world.rates(progress), world.gaps(progress))
+        )
 
         luck = np.empty(count)
         for slot, rng in enumerate(self._luck):
             luck[slots == slot] = rng.random(shown[slot])
-        lucky = np.flatnonzero(luck < world.rates(progress)[0][slots])
+        lucky = np.flatnonzero(luck < rates[segments, slots])
         values = world.draw_values(self._rng, slots[lucky]).tolist()
         delays_s = (world.draw_delays(self._rng, slots[lucky]) * run_s).tolist()
         for i, value, delay_s in zip(lucky.tolist(), values, delays_s, strict=True):
             at_ms = time_ms + round(delay_s * 1000)
             self._sender.send(Conversion(self._experiment, units[i], at_ms, value), delay_s)
 
-        gaps = world.gaps(progress)[0]
         self.shown += shown
         self.conversions += len(lucky)
-        self.regret += float(shown @ gaps)
-        self.even_split_regret += count * float(gaps[world.present(progress)].mean())
+        self.regret += float(gaps[segments, slots].sum())
+        self.even_split_regret += count * float(gaps[segments][:, world.present(progress)].mean())
 
     def _read_allocation(self) -> Allocation | None:
         document = read_allocations(self._store, [self._experiment]).get(self._experiment)

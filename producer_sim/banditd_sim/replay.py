@@ -10,6 +10,7 @@ from xxhash import xxh3_64
 
 from banditd.errors import BadRecord, UserError
 from banditd.events import spelling
+from banditd.events.fields import attribute_field
 from banditd_schemas.config import Config
 from banditd_schemas.events import Conversion, Event, Impression
 from banditd_schemas.names import folded
@@ -68,6 +69,8 @@ def read_events(
     columns = {
         f: [name] if (name := chosen.get(f)) else usual for f, usual in _USUAL_HEADINGS.items()
     }
+    attributes = {name for each in config.experiments.values() for name in each.segments}
+    columns |= {attribute_field(name): [name] for name in attributes}
     optional = {field for field in columns if field != "arm" and not chosen.get(field)}
     only = next(iter(config.experiments)) if len(config.experiments) == 1 else None
     digest = _digest(path)
@@ -102,7 +105,9 @@ def _events_of(row: dict[str, str], config: Config, experiment: str, unit: str) 
     if shown:
         if not (row["arm"] and experiment):
             raise UserError("the arm or the experiment is empty")
-        yield Impression(experiment, row["arm"], unit, time)
+        prefix = attribute_field("")
+        attributes = {k.removeprefix(prefix): v for k, v in row.items() if k.startswith(prefix)}
+        yield Impression(experiment, row["arm"], unit, time, attributes=dict(attributes))
     if converted:
         yield Conversion(
             experiment, unit, time, spelling.amount(row["value"]) if row.get("value") else None

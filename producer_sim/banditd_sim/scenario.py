@@ -12,6 +12,7 @@ from banditd_schemas.durations import Duration
 from banditd_schemas.experiment import Experiment, Reward
 from banditd_schemas.limits import MAX_ARMS
 from banditd_schemas.names import check_names
+from banditd_schemas.segments import check_segments
 
 Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
 Again = Annotated[float, Meta(ge=0, le=0.9, description="a number from 0 to 0.9")]
@@ -63,6 +64,21 @@ class Habits(Struct, frozen=True, forbid_unknown_fields=True):
     resends: Share = 0.03  # of events
 
 
+class Attribute(Struct, frozen=True, forbid_unknown_fields=True):
+    """Spreads are standard deviations of the log of a rate, from value to value."""
+
+    values: Annotated[dict[str, Factor], Meta(description="a table of value = relative share")]
+    base_spread: Share = 0.0  # for all arms alike
+    effect_spread: Share = 0.0  # for each arm by itself
+
+
+class Segment(Struct, frozen=True, forbid_unknown_fields=True):
+    """Visitors for whom some arms have other rates. Of several that fit, the last applies."""
+
+    when: Annotated[dict[str, str], Meta(description="a table of attribute = value")]
+    rates: Annotated[dict[str, Share], Meta(description="a table of arm = rate")]
+
+
 class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
     arms: Annotated[
         dict[str, Arm],
@@ -89,6 +105,13 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
         dict[str, dict[str, Any]], Meta(description="[policies.NAME] tables of experiment keys")
     ] = {}
     shop: Habits | None = None
+    attributes: Annotated[dict[str, Attribute], Meta(description="[attributes.NAME] tables")] = {}
+    segments: Annotated[dict[str, Segment], Meta(description="[segments.NAME] tables")] = {}
+
+    @property
+    def declared(self) -> dict[str, list[str]]:
+        """As an experiment's `segments` key."""
+        return {name: list(each.values) for name, each in self.attributes.items()}
 
     @property
     def reward(self) -> Reward:
@@ -97,6 +120,9 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
     def experiment(self, keys: dict[str, Any], source: str) -> Experiment:
         if keys.get("policy") == "horizon":
             keys = {"horizon": self.visitors} | keys
+        if keys.get("segments"):
+            raise UserError(f"{source}.segments: can only be {{}}, to ignore the attributes")
+        keys = {"segments": self.declared} | keys
         return validate(
             {**keys, "arms": list(self.arms), "reward": self.reward}, Experiment, source
         )
@@ -119,6 +145,22 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
         drifts = self.cycles or self.spells or self.baseline != (1, 1)
         if self.shop and (self.values != "lognormal" or drifts):
             raise ValueError('shop: needs values = "lognormal", and no baseline, cycles or spells')
+        if self.attributes or self.segments:
+            self._check_segments()
+
+    def _check_segments(self) -> None:
+        try:
+            check_segments(self.declared)
+        except ValueError as error:
+            raise ValueError(f"attributes: {error}") from None
+        if self.shop or not all(arm.rate for arm in self.arms.values()):
+            raise ValueError("attributes: need every arm's rate above 0, and no [shop] table")
+        for name, segment in self.segments.items():
+            for arm in segment.rates.keys() - self.arms.keys():
+                raise ValueError(f"segments.{name}.rates: {arm!r} is not one of the arms")
+            for attribute, value in segment.when.items():
+                if value not in self.declared.get(attribute, ()):
+                    raise ValueError(f"segments.{name}.when: no {attribute!r} is {value!r}")
 
 
 def built_in_names() -> list[str]:

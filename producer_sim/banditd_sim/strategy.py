@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from banditd.model.counts import IMPRESSIONS, Floats, History, Ints, Mask, coarsened
 from banditd.model.periods import kept_changes
+from banditd.model.segments import Segments
+from banditd.policy.by_segment import SegmentedDecision, decide_by_segment
 from banditd.policy.commit import best_mean, explore_length
 from banditd.policy.decide import Decision, Evidence, decide
 from banditd.policy.policies import shares, to_points
@@ -25,7 +27,7 @@ class Strategy(Protocol):
         """The history as it keeps it, once a step has been added as a period of its own."""
 
     def split(self, history: History, present: Mask, now_ms: int) -> Floats:
-        """Shares of the arms that are present: (run, arm)."""
+        """Shares of the arms that are present: (run, arm), or (run, segment, arm)."""
 
 
 class Banditd:
@@ -39,12 +41,33 @@ class Banditd:
         self._wait_ms = window_ms if world.mean_delays.any() else 0
         self._explored_ms: int | None = None
         self._winners: Ints | None = None
+        self._population = world.population
         self.takes_turns = experiment.policy == "etc"
 
     def merged(self, history: History, now_ms: int) -> History:
-        return coarsened(history, now_ms, self._explored_ms, kept_changes(self._experiment.policy))
+        changes, segmented = kept_changes(self._experiment.policy), bool(self._population)
+        return coarsened(history, now_ms, self._explored_ms, changes, segmented=segmented)
 
     def split(self, history: History, present: Mask, now_ms: int) -> Floats:
+        if not self._population:
+            return self._overall_split(history, present, now_ms)
+        segments = self.segments(history)
+        if not (self._experiment.segments and self._experiment.learns and len(history.starts_ms)):
+            return self._overall_split(segments.whole, present, now_ms)[:, None]
+        found = self.decision_by_segment(segments, present, now_ms)
+        return to_points(shares(self._among(present), found.preferred[..., present])) / POINTS
+
+    def segments(self, history: History) -> Segments:
+        assert self._population
+        return Segments(self._population.segmentation.shape, self._population.numbers, history)
+
+    def decision_by_segment(
+        self, segments: Segments, present: Mask, now_ms: int
+    ) -> SegmentedDecision:
+        remaining = self._remaining(segments.history)
+        return decide_by_segment(self._experiment, segments, present, remaining, now_ms)
+
+    def _overall_split(self, history: History, present: Mask, now_ms: int) -> Floats:
         experiment = self._among(present)
         if experiment.policy == "etc" and self._winners is None:
             self._explore(History(history.starts_ms, history.counts[:, :, present]), now_ms)
@@ -56,9 +79,13 @@ class Banditd:
         return to_points(shares(experiment, preferred)) / POINTS
 
     def decision(self, history: History, present: Mask, now_ms: int) -> Decision:
-        remaining = self._horizons - history.counts[..., IMPRESSIONS].sum(axis=(1, 2))
         evidence = Evidence.of(self._experiment, history, now_ms)
-        return decide(self._experiment, evidence, present, np.maximum(remaining, 0))
+        return decide(self._experiment, evidence, present, self._remaining(history))
+
+    def _remaining(self, history: History) -> Floats:
+        shown = history.counts[..., IMPRESSIONS]
+        remaining: Floats = self._horizons - shown.sum(axis=tuple(range(1, shown.ndim)))
+        return np.maximum(remaining, 0)
 
     def _among(self, present: Mask) -> Experiment:
         whole = self._experiment

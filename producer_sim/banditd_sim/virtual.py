@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,7 @@ def play(
 ) -> Outcome:
     runs, arms = world.first_rates.shape
     conversions = float(world.visitors.max() * world.first_rates.max()) + 1
+    arms *= 1 + len(world.population.numbers) // 10 if world.population else 1
     size = max(1, int(min(_ARMS_PER_PART / arms, _CONVERSIONS_PER_PART / conversions)))
     rng = np.random.default_rng(seed)
     worlds = (world.part(slice(start, start + size)) for start in range(0, runs, size))
@@ -52,8 +54,8 @@ def even_split_regret(world: World) -> Floats:
     steps = _steps(world)
     regret = np.zeros(len(world.visitors))
     for step, visitors in enumerate(np.diff(world.arrivals(steps), axis=0)):
-        gaps = world.gaps((step + 0.5) / steps)[:, world.present(step / steps)]
-        regret += visitors * gaps.mean(axis=1)
+        gaps = world.gaps((step + 0.5) / steps)[..., world.present(step / steps)].mean(axis=-1)
+        regret += visitors * (gaps @ world.population.shares if world.population else gaps)
     return regret
 
 
@@ -73,18 +75,22 @@ def _step_ms(world: World) -> int:
 def _play_part(
     world: World, strategy: Strategy, rng: np.random.Generator, advance: Callable[[float], object]
 ) -> Outcome:
-    runs, arms = world.first_rates.shape
-    steps = _steps(world)
+    *groups, arms = world.rates(0).shape  # runs, and any segments
+    runs, steps = groups[0], _steps(world)
     times_ms = _START_MS + np.arange(steps) * _step_ms(world)
-    history = History(times_ms[:0], np.zeros((runs, 0, arms, COLUMNS)))
+    history = History(times_ms[:0], np.zeros((*groups, 0, arms, COLUMNS)))
     arrivals, pending = world.arrivals(steps), _Pending(world, steps, rng)
     regret, regret_over_time, shares_over_time = np.zeros(runs), [], []
     for step, now_ms in enumerate(times_ms.tolist()):
         present, midway = world.present(step / steps), (step + 0.5) / steps
-        split = np.zeros((runs, arms))
-        split[:, present] = strategy.split(history, present, now_ms)
+        split = np.zeros((*groups, arms))
+        split[..., present] = strategy.split(history, present, now_ms)
         before, after = arrivals[step : step + 2]
-        if strategy.takes_turns:
+        if population := world.population:
+            visitors = rng.multinomial(after - before, population.shares)
+            shown = rng.multinomial(visitors, split / split.sum(axis=-1, keepdims=True))
+            split = population.shares @ split
+        elif strategy.takes_turns:
             shown = _in_turn(split > 0, after) - _in_turn(split > 0, before)
         else:
             shown = rng.multinomial(after - before, split / split.sum(axis=1, keepdims=True))
@@ -92,7 +98,7 @@ def _play_part(
         pending.add(step, rng.binomial(shown, world.rates(midway)))
         pending.deliver(step, history, times_ms)
 
-        regret += (shown * world.gaps(midway)).sum(axis=1)
+        regret += (shown * world.gaps(midway)).reshape(runs, -1).sum(axis=1)
         regret_over_time.append(regret.mean())
         shares_over_time.append(split.mean(axis=0))
         advance(runs / steps)
@@ -107,10 +113,10 @@ def _in_turn(playing: np.ndarray, visitors: Ints) -> Ints:
 
 
 def _extended(history: History, now_ms: int, shown: Ints, strategy: Strategy) -> History:
-    newest = np.zeros((len(shown), 1, shown.shape[1], COLUMNS))
-    newest[:, 0, :, IMPRESSIONS] = shown
+    newest = np.zeros((*shown.shape[:-1], 1, shown.shape[-1], COLUMNS))
+    newest[..., 0, :, IMPRESSIONS] = shown
     starts_ms = np.append(history.starts_ms, now_ms)
-    counts = np.concatenate([history.counts, newest], axis=1)
+    counts = np.concatenate([history.counts, newest], axis=-3)
     return strategy.merged(History(starts_ms, counts), now_ms)
 
 
@@ -123,7 +129,7 @@ class _Pending:
 
     def add(self, step: int, converted: Ints) -> None:
         cells = np.repeat(np.arange(converted.size), converted.ravel())
-        runs, arms = np.divmod(cells, converted.shape[1])
+        runs, arms = np.divmod(cells, converted.shape[-1])
         values = self._world.draw_values(self._rng, arms)
         delays = self._world.draw_delays(self._rng, arms)
         rows = np.stack([runs, np.full(len(runs), step), arms, values, delays], axis=1)
@@ -143,5 +149,10 @@ class _Pending:
         (runs, steps, arms), values = rows[:, :3].T.astype(int), rows[:, 3]
         periods = np.searchsorted(history.starts_ms, times_ms[: step + 1], side="right") - 1
         delays_ms = rows[:, 4] * milliseconds(self._world.scenario.duration)
+        cells: tuple[Any, ...] = (
+            *np.unravel_index(runs, history.counts.shape[:-3]),
+            periods[steps],
+            arms,
+        )
         for column, amounts in enumerate((np.ones_like(values), values, values**2, delays_ms), 1):
-            np.add.at(history.counts[..., column], (runs, periods[steps], arms), amounts)
+            np.add.at(history.counts[..., column], cells, amounts)

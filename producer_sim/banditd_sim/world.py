@@ -1,12 +1,13 @@
 """The truth that a policy never sees. Virtual-time runs and live traffic both draw from it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from banditd.model.counts import Floats, Ints, Mask
+from banditd_sim.population import Population
 from banditd_sim.scenario import Scenario, Spell
 
 _LOG_DELAY_SPREAD = 2  # the slowest tenth of conversions take 13 times the median or more
@@ -20,18 +21,21 @@ class World:
     first_rates: Floats
     later_rates: Floats
     visitors: Ints  # by run
+    population: Population | None = None  # with one, `rates` and `gaps` are (run, segment, arm)
 
     @classmethod
-    def of(cls, scenario: Scenario, runs: int) -> "World":
+    def of(cls, scenario: Scenario, runs: int, seed: int = 0) -> "World":
         arms = scenario.arms.values()
         first = [arm.rate for arm in arms]
         later = [arm.rate if arm.later_rate is None else arm.later_rate for arm in arms]
         tiled = (np.tile(rates, (runs, 1)) for rates in (first, later))
-        return cls(scenario, next(tiled), next(tiled), np.full(runs, scenario.visitors))
+        population = Population.of(scenario, runs, seed) if scenario.attributes else None
+        return cls(scenario, next(tiled), next(tiled), np.full(runs, scenario.visitors), population)
 
     def part(self, runs: slice) -> "World":
         first, later = self.first_rates[runs], self.later_rates[runs]
-        return replace(self, first_rates=first, later_rates=later, visitors=self.visitors[runs])
+        population = self.population.part(runs) if self.population else None
+        return World(self.scenario, first, later, self.visitors[runs], population)
 
     @property
     def mean_values(self) -> Floats:
@@ -77,12 +81,14 @@ class World:
         factor = first * math.pow(last / first, progress) * cycle
         factor *= math.prod(spell.baseline for spell in self._spells(progress))
         plain = self.first_rates if progress < 0.5 else self.later_rates
+        if self.population:
+            plain = plain[:, None] * self.population.factors
         return np.minimum(plain * factor, 1)
 
     def gaps(self, progress: float) -> Floats:
         """What one visitor on each arm gives up against the best, in expectation."""
         means = self.rates(progress) * self.mean_values
-        gaps: Floats = means[:, self.present(progress)].max(axis=1, keepdims=True) - means
+        gaps: Floats = means[..., self.present(progress)].max(axis=-1, keepdims=True) - means
         return gaps
 
     def draw_values(self, rng: np.random.Generator, arms: Ints) -> Floats:
