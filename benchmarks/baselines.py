@@ -20,7 +20,7 @@ class Textbook:
         self.scenario = world.scenario
 
     def merged(self, history, now_ms):
-        return _oldest_merged(history, len(history.starts_ms))
+        return oldest_merged(history, len(history.starts_ms))
 
     def split(self, history, present, now_ms):
         shown, converted, reward, squares, _ = _columns(history.counts.sum(axis=1)[:, present])
@@ -45,7 +45,7 @@ class WaitsOutTheWindow(Textbook):
         self.wait_ms = share_of_window * self.scenario.window * milliseconds(self.scenario.duration)
 
     def merged(self, history, now_ms):
-        return _oldest_merged(history, np.searchsorted(history.starts_ms, now_ms - self.wait_ms))
+        return oldest_merged(history, np.searchsorted(history.starts_ms, now_ms - self.wait_ms))
 
     def split(self, history, present, now_ms):
         return super().split(history.before(now_ms - self.wait_ms), present, now_ms)
@@ -114,13 +114,13 @@ class PeriodWeighted:
         return (squares + usual) / (shown + 1) - (reward / (shown + 1)) ** 2, usual
 
 
-def _oldest_merged(history, count):
+def oldest_merged(history, count):
     """Makes one period of the first `count`, in place."""
     if count < 2:
         return history
-    history.counts[:, count - 1] += history.counts[:, : count - 1].sum(axis=1)
+    history.counts[..., count - 1, :, :] += history.counts[..., : count - 1, :, :].sum(axis=-3)
     starts_ms = np.delete(history.starts_ms, np.s_[1:count])
-    return History(starts_ms, history.counts[:, count - 1 :])
+    return History(starts_ms, history.counts[..., count - 1 :, :, :])
 
 
 def _columns(counts):

@@ -25,7 +25,7 @@ from banditd_sim.services.process import Process
 from banditd_sim.services.programs import cached
 from banditd_sim.services.redis_server import RedisServer
 from banditd_sim.services.replica import Replica
-from benchmarks.formats import reading
+from benchmarks.formats import SEGMENTS, reading
 from benchmarks.workload import MEMORY_MS, PARTITIONS, WINDOW_MS
 
 _PEERS = Path(__file__).with_name("peers")
@@ -43,6 +43,7 @@ class Running:
 def settings_for(workload, brokers, redis_url):
     name = f"b{secrets.token_hex(4)}"
     experiment = {"arms": [f"a{i}" for i in range(workload.arms)], "window": f"{WINDOW_MS}ms"}
+    experiment |= {"segments": SEGMENTS} if workload.segmented else {}
     return {
         "namespace": name,
         "kafka": {"brokers": brokers, "topics": [workload.topic], "group": name},

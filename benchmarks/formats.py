@@ -3,13 +3,21 @@
 import io
 import tomllib
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import fastavro
+import msgspec
 
 from banditd.policy.allocate import rfc3339
+from banditd_sim.scenario import load_scenario
 from tests.support.registry import Registry
 
+SEGMENTS = load_scenario("segments-same").declared
+_ATTRIBUTES = [
+    msgspec.json.encode(dict(zip(SEGMENTS, values, strict=True)))
+    for values in product(*SEGMENTS.values())
+]
 _SEGMENT = tomllib.loads((Path(__file__).parents[1] / "examples/segment.toml").read_text())
 _TRACK = b'{"type":"track","event":"%s","userId":"%s","anonymousId":null,"timestamp":"%s",'
 _AVRO = {
@@ -32,6 +40,15 @@ def native(is_conversion, experiment, arm, unit_id, time_ms):
         return text % (experiment, unit_id, time_ms)
     text = b'{"type":"impression","experiment":"e%d","arm":"a%d","unit_id":"%s","timestamp":%d}'
     return text % (experiment, arm, unit_id, time_ms)
+
+
+def attributed(is_conversion, experiment, arm, unit_id, time_ms):
+    text = native(is_conversion, experiment, arm, unit_id, time_ms)
+    return text if is_conversion else b'%s,"attributes":%s}' % (text[:-1], _attributes(unit_id))
+
+
+def _attributes(unit_id):
+    return _ATTRIBUTES[int(unit_id[:6], 16) % len(_ATTRIBUTES)]
 
 
 def segment(is_conversion, experiment, arm, unit_id, time_ms):

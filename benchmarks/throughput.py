@@ -54,6 +54,8 @@ def shapes(kafka, options):
         "1,000 experiments of 10 arms": {"experiments": 1000, "arms": 10},
         "120 days, so that people are forgotten": {"windows": 120 * DAY_MS / WINDOW_MS},
         "a tenth of the records": {"records": options.records // 10},
+        "three attributes on each impression, unread": {"encode": formats.attributed},
+        "the same, in 96 segments": {"encode": formats.attributed, "segmented": True},
         "Segment JSON": {"encode": formats.segment},
         "Avro": {"encode": formats.avro},
     }

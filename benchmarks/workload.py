@@ -26,6 +26,7 @@ class Workload:
     windows: float = 10  # the records span this many
     partitions: int = PARTITIONS
     keyed: bool = True
+    segmented: bool = False
     encode: Callable = formats.native
 
     def events(self):

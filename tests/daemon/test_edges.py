@@ -1,11 +1,7 @@
 """Stock SDKs and the example readers, against a running daemon."""
 
 import json
-import os
 import random
-import shutil
-import subprocess
-from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -15,11 +11,10 @@ from growthbook import GrowthBook
 
 from banditd_schemas.allocation import Allocation
 from banditd_sim.services.process import free_port
-from banditd_sim.services.programs import find_program
 from examples.edges.assign import assign
+from tests.support.node import run_node
 from tests.support.rig import eventually, traffic
 
-EDGES = Path(__file__).parents[2] / "examples/edges"
 USERS = [*(f"u-{i}" for i in range(2000)), "ünï", "用户"]
 
 
@@ -60,14 +55,8 @@ def test_both_sdks_the_simulator_and_the_example_give_a_user_the_same_arm(rig, e
     assert [ours.arm_of(user) for user in USERS] == [each["arm"] for each in expected]
     assert python_sdk(edge_url, rig.namespace, USERS) == expected
 
-    folder = shutil.copytree(EDGES, rig.folder / "edges")
-    npm = find_program("npm", "nodejs")
-    options = {"cwd": folder, "env": os.environ | {"PATH": f"{npm.parent}:{os.environ['PATH']}"}}
-    subprocess.run([npm, "install", "--no-audit", "--no-fund"], check=True, **options)
-    command = ["node", "growthbook.mjs", edge_url, rig.namespace, "checkout", *USERS]
-    assert (
-        list(map(json.loads, subprocess.check_output(command, **options).splitlines())) == expected
-    )
+    printed = run_node("growthbook.mjs", edge_url, rig.namespace, "checkout", *USERS)
+    assert list(map(json.loads, printed.splitlines())) == expected
 
 
 def test_a_concluded_experiment_is_still_tracked(rig, edge_url):
