@@ -10,7 +10,7 @@ LOWEST_TESTS := tests/counting/test_join.py tests/counting/test_people.py tests/
 # Tests start hundreds of processes, each of which would compile NumPy and SciPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lowest lint schemas constraints bench regret chaos
+.PHONY: demo test lowest lint schemas constraints bench regret segments chaos
 
 demo: .venv/sim
 	$(BIN)/banditd-sim demo
@@ -45,6 +45,9 @@ chaos: .venv/dev
 regret: .venv/dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.regret --runs $(RUNS) $(if $(PAST),--past $(PAST))
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.verdicts --runs $(RUNS)
+
+segments: .venv/bench
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.segments $(if $(HILLSTROM),--hillstrom $(HILLSTROM))
 
 # .venv/EXTRA records that the extra is installed.
 .venv/%: pyproject.toml constraints.txt
