@@ -6,7 +6,7 @@ COPY schemas schemas
 COPY consumer consumer
 COPY producer_sim producer_sim
 RUN python -m venv /opt/banditd \
- && /opt/banditd/bin/pip install --no-cache-dir --constraint constraints.txt ".[avro,msk]"
+ && /opt/banditd/bin/pip install --no-cache-dir --constraint constraints.txt ".[avro,msk,protobuf]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/banditd /opt/banditd
