@@ -1,70 +1,99 @@
-"""Reads Avro records, with their schemas from a Confluent-compatible registry."""
+"""Decodes the Avro payloads of one schema in a single call, as the items of one array."""
 
 import io
 import json
-import time
-from functools import lru_cache
+import secrets
+from decimal import Decimal
 from typing import Any
 
 import fastavro
-from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
 
-from banditd.errors import BadRecord, Unavailable, UserError
-from banditd_schemas.config import SchemaRegistry
+from banditd.errors import BadRecord
+from banditd.events.registry.schemas import Schema
 
-_SCHEMA_NOT_FOUND = 40403
-_ASK_AGAIN_S = 10
+# It follows each payload, so that a damaged one cannot run into the next unnoticed.
+_END = secrets.token_bytes(8)
+_END_TYPE = {"type": "fixed", "name": "banditd.End", "size": len(_END)}
+_DEBEZIUM_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 
 
-class Registry:
-    def __init__(self, settings: SchemaRegistry) -> None:
+def _debezium_decimal(parts: dict[str, Any], *_: Any) -> Decimal:
+    return Decimal(f"{int.from_bytes(parts['value'], signed=True)}e{-parts['scale']}")
+
+
+fastavro.read.LOGICAL_READERS[f"record-{_DEBEZIUM_DECIMAL}"] = _debezium_decimal
+
+
+class Avro:
+    def __init__(self, schema: Schema, keys: frozenset[str] | None) -> None:
+        self._fault = BadRecord("malformed", f"not an Avro record of schema {schema.id}")
         try:
-            # No retries here: the ingest loop has its own, and goes on polling meanwhile.
-            defaults = {"url": settings.url, "timeout": 5, "max.retries": 0}
-            self._client = SchemaRegistryClient(defaults | settings.client)
-        except (ValueError, TypeError, OSError) as error:
-            raise UserError(f"schema_registry: {str(error).replace(settings.url, 'url')}") from None
-        self._known: dict[int, Any] = {}
-        self._look_up = lru_cache(1024)(self._fetch)
+            named: dict[str, Any] = {}
+            for text in schema.references.values():
+                fastavro.parse_schema(_simplified(json.loads(text)), named)
+            root = _simplified(json.loads(schema.text))
+            self._is_union = isinstance(root, list)
+            branches = root if self._is_union else [root]
+            items = [_item(i, branch) for i, branch in enumerate(branches)]
+            fastavro.parse_schema(_END_TYPE, named)
+            array = {"type": "array", "items": items if self._is_union else items[0]}
+            batch = {"type": "record", "name": "banditd.Batch"}
+            self._batch = fastavro.parse_schema(
+                batch | {"fields": [{"name": "items", "type": array}]}, named
+            )
+        except Exception:  # a bad schema raises whatever it happens to trip
+            raise BadRecord("unknown_schema", f"schema {schema.id} is not valid Avro") from None
 
-    def is_avro(self, schema_id: int) -> bool:
-        """As against JSON."""
-        if schema_id not in self._known:
-            found = self._look_up(schema_id, time.monotonic() // _ASK_AGAIN_S)
-            if isinstance(found, BadRecord):
-                raise BadRecord(found.reason, found.detail)
-            self._known[schema_id] = found
-        return self._known[schema_id] is not None
+    def decode(self, payloads: list[bytes]) -> list[Any]:
+        if (items := self._read(payloads)) is not None:
+            return [self._document(item) for item in items]
+        if len(payloads) == 1:
+            return [self._fault]
+        half = len(payloads) // 2
+        return self.decode(payloads[:half]) + self.decode(payloads[half:])
 
-    def decode(self, schema_id: int, payload: bytes) -> Any:
+    def _read(self, payloads: list[bytes]) -> list[dict[str, Any]] | None:
+        """None if any of them is damaged."""
+        stream = io.BytesIO()
+        fastavro.schemaless_writer(stream, "long", len(payloads))
+        stream.write(_END.join([*payloads, b"\0"]))  # the zero ends the array
+        stream.seek(0)
         try:
-            return fastavro.schemaless_reader(io.BytesIO(payload), self._known[schema_id], None)
+            batch: Any = fastavro.schemaless_reader(stream, self._batch, None)
         except Exception:  # damaged bytes raise whatever they happen to trip
-            raise BadRecord("malformed", f"not Avro of schema {schema_id}") from None
+            return None
+        items: list[dict[str, Any]] = batch["items"]
+        return items if [item.pop("") for item in items] == [_END] * len(payloads) else None
 
-    def _fetch(self, schema_id: int, _period: float) -> Any:
-        """Only the registry's own word condemns a record. Any other failure is an outage."""
-        try:
-            schema = self._client.get_schema(schema_id)
-            if schema.schema_type == "JSON":
-                return None
-            if schema.schema_type not in (None, "AVRO"):
-                return BadRecord("unknown_schema", f"schema {schema_id} is not Avro or JSON")
-            return self._parse(schema, {})
-        except SchemaRegistryError as error:
-            if error.error_code == _SCHEMA_NOT_FOUND:
-                return BadRecord("unknown_schema", f"the registry has no schema {schema_id}")
-            cause = f"HTTP {error.http_status_code}"
-        except (fastavro.schema.SchemaParseException, fastavro.schema.UnknownType):
-            return BadRecord("unknown_schema", f"schema {schema_id} is not valid Avro")
-        except Exception as error:  # the client passes on its HTTP library's errors as they are
-            cause = type(error).__name__
-        raise Unavailable(f"cannot get schema {schema_id} from the schema registry: {cause}")
+    def _document(self, item: dict[str, Any]) -> Any:
+        name, document = item.popitem()
+        if type(document) is dict:
+            document.setdefault("type", name)
+            return document
+        return document.encode() if type(document) is str else self._fault
 
-    def _parse(self, schema: Any, named: dict[str, Any]) -> Any:
-        for reference in schema.references or ():
-            if reference.name not in named:
-                self._parse(
-                    self._client.get_version(reference.subject, reference.version).schema, named
-                )
-        return fastavro.parse_schema(json.loads(schema.schema_str), named)
+
+def _item(number: int, branch: Any) -> dict[str, Any]:
+    """A record adds no bytes of its own, and its first field tells which branch was written."""
+    name = branch if isinstance(branch, str) else branch.get("name", branch["type"])
+    fields = [
+        {"name": name.rpartition(".")[2], "type": branch},
+        {"name": "", "type": _END_TYPE["name"]},
+    ]
+    return {"type": "record", "name": f"banditd_item_{number}", "fields": fields}
+
+
+def _simplified(schema: Any) -> Any:
+    """The same bytes, read as banditd wants them."""
+    if isinstance(schema, list):
+        return list(map(_simplified, schema))
+    if not isinstance(schema, dict):
+        return schema
+    # Reading needs no defaults, and the registry takes some that fastavro refuses.
+    schema = {key: value for key, value in schema.items() if key != "default"}
+    if "timestamp-" in schema.get("logicalType", ""):
+        return schema["type"]  # an epoch is far quicker than a datetime, here and later
+    if schema.get("connect.name") == _DEBEZIUM_DECIMAL:
+        schema["logicalType"] = _DEBEZIUM_DECIMAL
+    inner = schema.keys() & {"type", "fields", "items", "values"}
+    return schema | {key: _simplified(schema[key]) for key in inner}
