@@ -34,7 +34,7 @@ _WELL_KNOWN: dict[str, Read] = {
 def message_reader(descriptor: Any, keys: frozenset[str] | None = None) -> Read:
     """A field that cannot tell zero from unset is zero. One that can is None when unset."""
     if descriptor.full_name == "google.protobuf.Struct":
-        return MessageToDict
+        return _WELL_KNOWN[descriptor.full_name]
     readers = {field.name: _field_reader(field) for field in descriptor.fields}
     for oneof in descriptor.oneofs:
         if not oneof.name.startswith("_"):  # as protoc names the one around an optional field

@@ -1,5 +1,6 @@
 """Decodes the Protobuf payloads of one schema. Each begins with the indexes of its message type."""
 
+import binascii
 import io
 from base64 import b64decode
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from banditd.errors import BadRecord
+from banditd.errors import BadRecord, Unavailable
 from banditd.events.registry.messages import message_reader
 from banditd.events.registry.schemas import Schema
 
@@ -33,6 +34,11 @@ class Protobuf:
                 if not self._has(name):
                     self._add(name, text)
             self._file = self._add("banditd/root.proto", schema.text)
+        except binascii.Error:
+            raise Unavailable(
+                f"the schema registry gives schema {schema.id} only as text: "
+                "Protobuf needs one that supports format=serialized"
+            ) from None
         except (DecodeError, TypeError, ValueError) as error:
             detail = f"schema {schema.id} is not a valid Protobuf descriptor: {error}"
             raise BadRecord("unknown_schema", detail) from None
@@ -73,7 +79,7 @@ class Protobuf:
         return lambda body: named | read(parse(body))
 
     def _add(self, name: str, text: str) -> Any:
-        file = FileDescriptorProto.FromString(b64decode(text, validate=True))
+        file = FileDescriptorProto.FromString(b64decode(text.encode(), validate=True))
         file.name = name
         self._pool.Add(file)
         return file
