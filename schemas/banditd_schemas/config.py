@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from banditd_schemas.experiment import Experiment
 from banditd_schemas.limits import MAX_EXPERIMENTS, MAX_IDS, MAX_SHARDS
 from banditd_schemas.names import check_names, folded
+from banditd_schemas.paths import parse_path
 
 Text = Annotated[str, Meta(min_length=1, description="text")]
 Port = Annotated[int, Meta(ge=1, le=65535, description="a port from 1 to 65535")]
@@ -109,6 +110,7 @@ class Events(Section, frozen=True):
     value: Paths = "value"
     impressions: Names = ("impression",)
     conversions: Names = ("conversion",)
+    transform: Annotated[str, Meta(min_length=1, description="a jq program")] | None = None
     attributes: Annotated[
         dict[str, Paths], Meta(description='a table such as { device = "context.device.type" }')
     ] = {}
@@ -121,8 +123,10 @@ class Events(Section, frozen=True):
         attributes = {f"attributes.{name}": paths for name, paths in self.attributes.items()}
         for key, given in ({key: getattr(self, key) for key in FIELDS} | attributes).items():
             for path in [given] if isinstance(given, str) else given:
-                if not all(path.split(".")) or path.count(".") >= 16:
-                    raise ValueError(f"{key}: a path is 1 to 16 keys, with dots between")
+                try:
+                    parse_path(path)
+                except ValueError as error:
+                    raise ValueError(f"{key}: {error}") from None
 
 
 class Config(Section, frozen=True):

@@ -1,6 +1,9 @@
 """Every limit on input, in one place. docs/guarantees.md says what happens past each."""
 
 MAX_RECORD_BYTES = 1 << 20
+MAX_TRANSFORM_EVENTS = 5000  # from one record
+MAX_TRANSFORM_BYTES = 8 << 20
+MAX_PATH_STEPS = 16
 MAX_UNIT_ID_CHARACTERS = 1024
 MAX_VALUE = 1e12
 MAX_TIME_MS = 1 << 43  # the year 2248

@@ -1,26 +1,32 @@
-"""Finds the mapped fields in a batch of records, a column at a time."""
+"""Makes events of a batch of records, and finds their mapped fields, a column at a time."""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from functools import cache
-from itertools import repeat
+from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
 from banditd.errors import BadRecord, UserError
+from banditd.events.shape import Shape
+from banditd.events.transform import Transform
 from banditd_schemas.config import FIELDS, Config, Events, SchemaRegistry
 from banditd_schemas.limits import MAX_RECORD_BYTES
+from banditd_schemas.paths import HEADER, parse_path
 
 if TYPE_CHECKING:
-    from banditd.events.avro import Registry
+    from banditd.events.registry import Registry
 
-HEADER = "header:"  # a path that starts so names a Kafka header
+__all__ = ["HEADER"]
+
 _FRAME_BYTES = 5  # Confluent's: a zero, then a schema id
+_CLOUD_EVENT = f"{HEADER}ce_"
+_UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
+_to_json = msgspec.json.Encoder(decimal_format="number").encode
 
 Faults = dict[int, BadRecord]  # by position in the batch
-Tree = dict[str, "Tree"]
 
 
 class Record(Protocol):
@@ -29,6 +35,24 @@ class Record(Protocol):
     def value(self) -> Any: ...
     def headers(self) -> Any: ...
     def timestamp(self) -> tuple[int, int]: ...
+    def topic(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Each list is by event. A record that has none stands as one event, whose document is None."""
+
+    documents: list[Any]
+    records: Sequence[Record]
+    origins: Sequence[int]  # the position that the record had in the batch
+    faults: Faults
+
+    def only(self, positions: list[int]) -> "Parsed":
+        columns: tuple[Sequence[Any], ...] = self.documents, self.records, self.origins
+        documents, records, origins = ([each[at] for at in positions] for each in columns)
+        places = enumerate(positions if self.faults else ())
+        faults = {i: self.faults[at] for i, at in places if at in self.faults}
+        return Parsed(documents, records, origins, faults)
 
 
 def attribute_field(name: str) -> str:
@@ -44,11 +68,10 @@ def paths_of(mapping: Events, attributes: Iterable[str] = ()) -> dict[str, list[
 
 
 class Fields:
-    """Parses only the mapped paths, through a type that is built from the mapping."""
-
     def __init__(self, config: Config) -> None:
-        self._mapping = config.events
-        self._registry = _registry(config.schema_registry) if config.schema_registry else None
+        self._mapping, self._registry_settings = config.events, config.schema_registry
+        self._transform = Transform(config.events.transform) if config.events.transform else None
+        self._registries: dict[frozenset[str] | None, Registry] = {}
         self._compile(())
 
     def with_attributes(self, names: list[str]) -> "Fields":
@@ -57,59 +80,126 @@ class Fields:
             fields._compile(names)
         return fields
 
-    def _compile(self, attributes: Iterable[str]) -> None:
-        self._paths = paths_of(self._mapping, attributes)
-        tree: Tree = {}
-        for paths in self._paths.values():
-            for path in paths:
-                branch = tree
-                for key in path.split("."):
-                    branch = branch.setdefault(key, {})
-        self._shape = _shape(tree)
-        self._decode: Callable[[Any], Any] = msgspec.json.Decoder(self._shape).decode
+    def parse(self, records: Sequence[Record]) -> Parsed:
+        faults = Faults()
+        if self._registry:
+            bodies: list[Any] = self._registry.decode(records, faults)
+        else:
+            bodies = list(map(type(records[0]).value, records))
+            if not self._transform and (documents := self._all_decoded(bodies)):
+                return Parsed(documents, records, range(len(records)), faults)
+            bodies = each(_unframed, bodies, faults, None)
+        parsed = Parsed(bodies, records, range(len(records)), faults)
+        if self._transform:
+            parsed = self._transformed(self._transform, parsed)
+        documents = self._decoded(parsed.documents, parsed.faults)
+        # A CloudEvent in binary mode is an event by its headers, whatever its data.
+        for path in (path for path in self._paths["type"] if path.startswith(HEADER)):
+            for i in (i for i, document in enumerate(documents) if document is None):
+                record = parsed.records[i]
+                if _header(path, record) and not (self._transform and record.value()):
+                    documents[i] = self._shape.type()
+                    if not record.value():
+                        parsed.faults.pop(i, None)
+        return Parsed(documents, parsed.records, parsed.origins, parsed.faults)
 
-    def parse(self, values: list[bytes | None], faults: Faults) -> list[Any]:
-        """One document per value. That of a tombstone or a fault is None."""
-        try:
-            if max(map(len, values)) <= MAX_RECORD_BYTES:  # type: ignore[arg-type]
-                return list(map(self._decode, values))
-        except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
-            pass
-        return each(self._parse_one, values, faults, None)
-
-    def column(self, field: str, documents: list[Any], records: Sequence[Record]) -> list[Any]:
-        """Per record, the value at the first of the field's paths that has one."""
-        first, *fallbacks = self._paths[field]
-        column = _follow(first, documents, records)
-        for path in fallbacks:
-            if None in column or "" in column:
-                pairs = zip(column, _follow(path, documents, records), strict=True)
-                column = [
-                    other if value is None or value == "" else value for value, other in pairs
-                ]
+    def column(self, field: str, events: Parsed) -> list[Any]:
+        """Per event, the value at the first of the field's paths that has one."""
+        column, *fallbacks = self._columns(field, events, lazily=True)
+        for others in fallbacks:
+            pairs = zip(column, others, strict=True)
+            column = [b if (a is None or a == "") and b != "" else a for a, b in pairs]
         return column
 
-    def id_columns(self, documents: list[Any], records: Sequence[Record]) -> list[list[Any]]:
+    def id_columns(self, events: Parsed) -> list[list[Any]]:
         """From the strongest id to the weakest."""
-        return [_follow(path, documents, records) for path in self._paths["unit_id"]]
+        return self._columns("unit_id", events, lazily=False)
 
-    def _parse_one(self, value: bytes | None) -> Any:
-        if value is None:
-            return None
-        if len(value) > MAX_RECORD_BYTES:
-            raise BadRecord("too_large", f"the record is over {MAX_RECORD_BYTES} bytes")
-        framed = value[:1] == b"\0" and len(value) > _FRAME_BYTES
+    def obstacles(self, document: Any) -> list[str]:
+        """Why the mapping cannot reach into this event, if it cannot."""
+        found = {}
+        for path, steps in self._steps.items():
+            if obstacle := self._shape.obstacle(steps, document):
+                where, what = ".".join(map(str, obstacle[0])), obstacle[1]
+                cure = "name an item, as in [0], or" if what == "a list" else "to read JSON there,"
+                found[where] = (
+                    f"the path {path} runs into {what} at {where}; {cure} use a transform"
+                )
+        return list(found.values())
+
+    def _compile(self, attributes: Iterable[str]) -> None:
+        self._paths = paths_of(self._mapping, attributes)
+        in_body = (p for p in chain(*self._paths.values()) if not p.startswith(HEADER))
+        self._steps = {path: parse_path(path) for path in in_body}
+        # An arm that is null says that the person is not enrolled. One that is absent is a fault.
+        arms = {self._steps[path]: "" for path in self._paths["arm"] if path in self._steps}
+        self._shape = Shape(self._steps.values(), absent=arms)
+        self._decode: Callable[[Any], Any] = msgspec.json.Decoder(self._shape.type).decode
+        keys = None if self._transform else frozenset(str(s[0]) for s in self._steps.values())
+        if self._registry_settings and keys not in self._registries:
+            self._registries[keys] = _registry(self._registry_settings, keys)
+        self._registry = self._registries.get(keys)
+
+    def _all_decoded(self, values: list[Any]) -> list[Any] | None:
         try:
-            if framed:
-                schema_id, value = int.from_bytes(value[1:_FRAME_BYTES]), value[_FRAME_BYTES:]
-                if self._registry and self._registry.is_avro(schema_id):
-                    return msgspec.convert(self._registry.decode(schema_id, value), self._shape)
-            return self._decode(value.removeprefix(BOM_UTF8))
+            if max(map(len, values)) <= MAX_RECORD_BYTES:
+                return list(map(self._decode, values))
+        except _UNREADABLE:
+            pass
+        return None
+
+    def _decoded(self, bodies: list[Any], faults: Faults) -> list[Any]:
+        try:
+            if isinstance(bodies[0], dict):
+                documents: list[Any] = msgspec.convert(bodies, list[self._shape.type])  # type: ignore[name-defined]
+                return documents
+            return list(map(self._decode, bodies))
+        except _UNREADABLE:
+            return each(self._decode_one, bodies, faults, None)
+
+    def _decode_one(self, body: dict[str, Any] | bytes | str | None) -> Any:
+        try:
+            if isinstance(body, dict):
+                return msgspec.convert(body, self._shape.type)
+            if isinstance(body, bytes):
+                return self._decode(body.removeprefix(BOM_UTF8))
+            return self._decode(body) if body else None
         except RecursionError:
             raise BadRecord("too_deep", "the record is nested too deeply") from None
         except (msgspec.DecodeError, ValueError) as error:
-            hint = " (Avro needs [schema_registry])" if framed and not self._registry else ""
-            raise BadRecord("malformed", f"not a JSON object{hint}: {error}") from None
+            if isinstance(body, str):
+                raise BadRecord("transform_failed", f"it must give objects: {error}") from None
+            needs = "[schema_registry] for Avro or Protobuf, or a transform for text or a list"
+            raise BadRecord("malformed", f"not a JSON object ({error}); it takes {needs}") from None
+
+    @staticmethod
+    def _transformed(transform: Transform, records: Parsed) -> Parsed:
+        def events_of(body: dict[str, Any] | bytes | None) -> list[str]:
+            text = _to_json(body) if isinstance(body, dict) else body
+            return transform(text.removeprefix(BOM_UTF8)) if text else []
+
+        made = [
+            events or [None] for events in each(events_of, records.documents, records.faults, [])
+        ]
+        spread = records.only([i for i, events in enumerate(made) for _ in events])
+        return Parsed(list(chain(*made)), spread.records, spread.origins, spread.faults)
+
+    def _columns(self, field: str, events: Parsed, *, lazily: bool) -> list[list[Any]]:
+        """One for each of its paths; `lazily`, only until one has no gap."""
+        paths, absent, columns = self._paths[field], "" if field == "arm" else None, []
+        for path in paths:
+            pairs = zip(events.documents, events.records, strict=True)
+            if path.startswith(HEADER):
+                column = [(d is not None and _header(path, r)) or absent for d, r in pairs]
+            else:
+                column = self._shape.follow(self._steps[path], events.documents)
+            if _CLOUD_EVENT + path in paths:  # in binary mode the body is only the event's data
+                binary = (_header(f"{_CLOUD_EVENT}type", record) for record in events.records)
+                column = [absent if b else v for v, b in zip(column, binary, strict=True)]
+            columns.append(column)
+            if lazily and (len(paths) == 1 or not (None in column or "" in column)):
+                break
+        return columns
 
 
 def each(read: Callable[[Any], Any], column: list[Any], faults: Faults, blank: Any) -> list[Any]:
@@ -124,56 +214,20 @@ def each(read: Callable[[Any], Any], column: list[Any], faults: Faults, blank: A
     return result
 
 
-def _registry(settings: SchemaRegistry) -> "Registry":
+def _unframed(value: bytes | None) -> bytes | None:
+    if value and len(value) > MAX_RECORD_BYTES:
+        raise BadRecord("too_large", f"the record is over {MAX_RECORD_BYTES} bytes")
+    return value[_FRAME_BYTES:] if value and value[0] == 0 and len(value) > _FRAME_BYTES else value
+
+
+def _header(path: str, record: Record) -> str | None:
+    value = dict(record.headers() or ()).get(path.removeprefix(HEADER))
+    return None if value is None else str(value.decode(errors="replace"))
+
+
+def _registry(settings: SchemaRegistry, keys: frozenset[str] | None) -> "Registry":
     try:
-        from banditd.events.avro import Registry
+        from banditd.events.registry import Registry
     except ImportError:
-        raise UserError("schema_registry: needs the avro extra: install banditd[avro]") from None
-    return Registry(settings)
-
-
-def _attribute(key: str) -> str:
-    return "f" + key.encode().hex()  # any key, as a name that no other JSON type has
-
-
-@cache
-def _getter(keys: tuple[str, ...]) -> Callable[[list[Any]], list[Any]]:
-    """Compiled, it is twice as fast as `attrgetter`. The names in it are letters and hex digits."""
-    path = ".".join(map(_attribute, keys))
-    getter: Callable[[list[Any]], list[Any]] = eval(f"lambda ds: [d.{path} for d in ds]")
-    return getter
-
-
-def _shape(tree: Tree) -> Any:
-    """An object that is left out reads as an empty one, which keeps `_getter` from failing."""
-    not_an_object = str | float | bool | list[Any] | None
-    shapes = {key: _shape(branch) for key, branch in tree.items() if branch}
-    return msgspec.defstruct(
-        "Event",
-        [
-            (_attribute(key), shapes[key] | not_an_object, shapes[key]())
-            if key in shapes
-            else (_attribute(key), Any, None)
-            for key in tree
-        ],
-        rename={_attribute(key): key for key in tree},
-        frozen=True,
-        gc=False,
-    )
-
-
-def _follow(path: str, documents: list[Any], records: Sequence[Record]) -> list[Any]:
-    if path.startswith(HEADER):
-        name = path.removeprefix(HEADER)
-        found = (
-            dict(r.headers() or ()).get(name) if d else None
-            for d, r in zip(documents, records, strict=True)
-        )
-        return [None if value is None else value.decode(errors="replace") for value in found]
-    keys = tuple(path.split("."))
-    try:
-        return _getter(keys)(documents)
-    except AttributeError:  # some have a null or a text on the way
-        for key in keys:
-            documents = list(map(getattr, documents, repeat(_attribute(key)), repeat(None)))
-        return documents
+        raise UserError("schema_registry: install banditd[avro] or banditd[protobuf]") from None
+    return Registry(settings, keys)

@@ -12,7 +12,7 @@ from banditd.counting.rows import Conversions, Impressions, Links, Rows, resend_
 from banditd.counting.table import spread
 from banditd.events import spelling
 from banditd.events.attributes import Attributes
-from banditd.events.fields import Faults, Fields, Record, attribute_field
+from banditd.events.fields import Faults, Fields, Parsed, Record, attribute_field
 from banditd.events.ids import Ids, id_hashes, read_ids
 from banditd.events.route_table import RouteTable
 from banditd.events.routes import Router
@@ -24,29 +24,39 @@ from banditd_schemas.config import Events
 @dataclass(frozen=True)
 class Batch:
     rows: Rows
-    faults: Faults
+    faults: Faults  # by record
     uncounted: Counter[str]  # the outcomes that are settled here: link, ignored, and each fault
 
 
 class Reader:
     def __init__(self, mapping: Events, fields: Fields, entries: list[Entry]) -> None:
         self._attributes = Attributes(entries)
-        self._fields = fields.with_attributes(self._attributes.names)
+        self.fields = fields.with_attributes(self._attributes.names)
         self._table = RouteTable(Router(mapping, entries))
 
     def read(self, records: Sequence[Record]) -> Batch:
-        faults: Faults = {}
         if not records:
-            return Batch(Rows(), faults, Counter())
-        documents = self._fields.parse(list(map(type(records[0]).value, records)), faults)
-        source = _Source(self._fields, documents, records)
+            return Batch(Rows(), {}, Counter())
+        events = self.fields.parse(records)
+        batch = self.read_events(events)
+        # A record with several bad events is dead-lettered once, for the first of them.
+        faults = {events.origins[i]: batch.faults[i] for i in sorted(batch.faults, reverse=True)}
+        return Batch(batch.rows, faults, batch.uncounted)
+
+    def read_events(self, events: Parsed) -> Batch:
+        """Its faults are by event."""
+        faults, records, source = Faults(), events.records, _Source(self.fields, events)
         routes, targets = self._table.look_up(*map(source.column, ("type", "experiment", "arm")))
         for position in np.flatnonzero(routes.refused).tolist():
-            if documents[position] is not None:
+            if events.documents[position] is not None:
                 faults[position] = self._table.faults[routes.number[position]]
-
         wanted, unread = routes.targets > 0, Faults()
-        ids = read_ids(self._fields.id_columns(documents, records), wanted, unread)
+        for position, fault in events.faults.items():
+            # Its headers may show that it is none of ours.
+            if events.documents[position] is None or wanted[position] or position in faults:
+                faults[position], wanted[position] = fault, False
+
+        ids = read_ids(self.fields.id_columns(events), wanted, unread)
         linking = np.zeros(len(records), dtype=bool)
         linking[ids.linking] = True
         times_ms, own_times_ms = source.times_ms(wanted | linking, unread)
@@ -95,15 +105,11 @@ class Reader:
 @dataclass(frozen=True)
 class _Source:
     fields: Fields
-    documents: list[Any]
-    records: Sequence[Record]
+    events: Parsed
 
     def column(self, field: str, positions: Ints | None = None) -> list[Any]:
-        if positions is None:
-            return self.fields.column(field, self.documents, self.records)
-        chosen = positions.tolist()
-        documents, records = ([*map(s.__getitem__, chosen)] for s in (self.documents, self.records))
-        return self.fields.column(field, documents, records)
+        events = self.events if positions is None else self.events.only(positions.tolist())
+        return self.fields.column(field, events)
 
     def attribute(self, name: str) -> list[Any]:
         return self.column(attribute_field(name))
@@ -121,7 +127,8 @@ class _Source:
         own_ms[untimed] = -1
         times_ms = own_ms.astype(np.int64)
         if untimed.any():
-            stamps = [each.timestamp()[1] for each in compress(self.records, untimed.tolist())]
+            records = compress(self.events.records, untimed.tolist())
+            stamps = [each.timestamp()[1] for each in records]
             times_ms[untimed] = spelling.record_times_ms(stamps)
         return times_ms, own_ms.astype(np.int64)
 

@@ -1,5 +1,6 @@
 """Decides, from an event's type, experiment and arm, which rows it becomes."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from banditd_schemas.experiment import VALUED, Experiment
 from banditd_schemas.names import folded
 
 Names = tuple[str | None, str | None, str | None]  # type, experiment, arm
+
+# What flag services give people who are in no arm: Unleash's `disabled`, PostHog's holdouts.
+_NOT_ENROLLED = re.compile(r"false|null|disabled|holdout-[0-9]+")
 
 
 class Target(NamedTuple):
@@ -64,9 +68,11 @@ class Router:
             return Route(unwanted=f"banditd does not run the experiment {names[1]!r}")
         if not is_impression:
             return self._named_conversion(entries, kind, names)
+        arms, arm = list(map(folded, entries[0].slots)), "null" if names[2] is None else arm
         if not arm:
             return _refused("missing_arm", "the impression names no arm")
-        arms = list(map(folded, entries[0].slots))
+        if arm not in arms and _NOT_ENROLLED.fullmatch(arm):
+            return Route(unwanted=f"the person is not enrolled: the arm is {arm}")
         if arm not in arms:
             return _refused("unknown_arm", f"{str(names[2])[:60]!r} is not an arm of {names[1]!r}")
         slot = arms.index(arm)

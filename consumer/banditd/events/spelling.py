@@ -22,7 +22,8 @@ _MICROSECONDS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])
 
 
 def texts(column: list[Any]) -> list[str | None]:
-    return [value if value is None or type(value) is str else text(value) for value in column]
+    """Only a null is None."""
+    return [v if v is None or type(v) is str else text(v) or "" for v in column]
 
 
 def times_ms(column: list[Any], faults: Faults) -> Floats:

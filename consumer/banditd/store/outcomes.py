@@ -18,6 +18,7 @@ REASONS = (
     "missing_type",
     "too_deep",
     "too_large",
+    "transform_failed",
     "unknown_arm",
     "unknown_schema",
 )
