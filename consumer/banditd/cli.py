@@ -52,7 +52,9 @@ def report(
 @app.command()
 def check(
     config: ConfigFile,
-    sample: Annotated[int, typer.Option(min=0, max=10_000, help="Records from each topic.")] = 20,
+    sample: Annotated[
+        int, typer.Option(min=0, max=100_000, help="Records from each partition.")
+    ] = 1000,
 ) -> None:
     """Try the file, Kafka, Redis and recent records. Writes nothing."""
     from banditd.commands.check import check

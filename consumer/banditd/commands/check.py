@@ -2,6 +2,7 @@
 
 from banditd.commands.sample import show_sample
 from banditd.errors import Unavailable, UserError
+from banditd.events.fields import Fields
 from banditd.experiments.catalog import Catalog, applying_each, unseen
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.scan import scan
@@ -9,9 +10,12 @@ from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store
 from banditd_schemas.config import Config
 
+_MOST_RECORDS = 200_000
+
 
 def check(config: Config, sample: int) -> None:
     """Tries both services before it fails, so that one run says all that is wrong."""
+    Fields(config)  # the transform must compile, whatever the services say
     print(f"configuration: valid; experiments: {len(config.experiments)}")
     faults, catalog = [], Catalog()
     try:
@@ -28,13 +32,9 @@ def check(config: Config, sample: int) -> None:
         cluster, topics = Cluster(config), config.kafka.topic_list
         partitions = cluster.partitions(topics)
         print(f"Kafka: reached at {config.kafka.brokers}; partitions to read: {len(partitions)}")
-        # An equal share from each topic, or a busy one would crowd out the rest.
-        messages = []
-        for topic in topics if sample else []:
-            recent = list(scan(cluster, [topic], last=sample))
-            messages += sorted(recent, key=lambda message: message.timestamp()[1])[-sample:]
         if sample:
-            show_sample(config, catalog.live, messages)
+            last = min(sample, max(_MOST_RECORDS // len(partitions), 1))
+            show_sample(config, catalog.live, scan(cluster, topics, last))
     except (UserError, Unavailable) as error:
         faults.append(str(error))
     if faults:

@@ -1,16 +1,21 @@
 """Shows how recent records would be read."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from confluent_kafka import Message
 
-from banditd.counting.rows import ANY_EXPERIMENT, Conversions, Impressions
-from banditd.events.fields import Fields
+from banditd.counting.rows import ANY_EXPERIMENT, Conversions, Impressions, Rows
+from banditd.counting.rules import Rules
+from banditd.counting.tally import tally
+from banditd.errors import UserError
+from banditd.events.fields import Fields, Parsed
 from banditd.events.reader import Reader
 from banditd.events.routes import Router, goals_of
-from banditd.events.spelling import text
+from banditd.events.spelling import text, texts
 from banditd.experiments.entry import Entry
 from banditd.policy.allocate import rfc3339
 from banditd.report.segments import place
@@ -18,50 +23,104 @@ from banditd.tables import console, table
 from banditd_schemas.config import Config
 from banditd_schemas.names import folded
 
+_RECORDS_AT_ONCE = 200  # bounds memory, however large they are
+_MOST_KINDS = 1000  # of events; strangers can make up any number
+_SHOWN_OF_AN_OUTCOME = 6
+_OUTCOMES = ("impression", "conversion", "refund", "link", "ignored", "rejected")
 
-def show_sample(config: Config, entries: list[Entry], messages: list[Message]) -> None:
-    if not messages:
+
+def show_sample(config: Config, entries: list[Entry], messages: Iterable[Message]) -> None:
+    """Raises UserError if all are rejected."""
+    sample, remaining = _Sample(config, entries), iter(messages)
+    while some := list(islice(remaining, _RECORDS_AT_ONCE)):
+        sample.add(some)
+    if not sample.records:
         print("There are no records yet to try the mapping on.")
         return
-    rows = list(_readings(config, entries, messages))
-    totals = Counter(outcome for _, outcome, _ in rows)
-    out = console()
-    out.print("", table(["record", "outcome", "read as"], rows, left=3), "")
+    out, totals, rows = console(), sample.totals, Rows.joined(sample.rows)
+    out.print("", table(["record", "outcome", "read as", "alike"], sample.examples(), left=3), "")
     out.print(
-        f"{len(rows)} recent records: " + ", ".join(f"{n} {kind}" for kind, n in totals.items())
+        f"{totals.total():,} events in {sample.records:,} recent records: "
+        + ", ".join(f"{totals[each]:,} {each}" for each in _OUTCOMES if totals[each])
     )
+    for reason, count in sample.reasons.most_common():
+        out.print(f"rejected as {reason}: {count:,}")
     for kind in ("impression", "conversion"):
         if not totals[kind]:
             out.print(f"No {kind} is among them. If there should be, see [events] and `goal`.")
+    if len(rows.impressions) and len(rows.conversions):
+        out.print(_matching(rows, Rules(entries)))
+    if totals["rejected"] == totals.total():
+        raise UserError("every event in the sample is rejected")
 
 
-def _readings(
-    config: Config, entries: list[Entry], messages: list[Message]
-) -> Iterator[tuple[str, str, str]]:
-    fields, router = Fields(config), Router(config.events, entries)
-    reader = Reader(config.events, fields, entries)
-    for message in messages:
-        at = f"{message.topic()}:{message.partition()}@{message.offset()}"
-        batch, documents = reader.read([message]), fields.parse([message.value()], {})
-        kind, experiment, arm = (
-            text(fields.column(name, documents, [message])[0])
-            for name in ("type", "experiment", "arm")
+def _matching(rows: Rows, rules: Rules) -> str:
+    counted, total = tally(rules.relevant(rows), rules), len(rows.conversions)
+    found = total - counted.waiting.total()
+    said = f"{found / total:.0%} of conversions ({found:,} of {total:,}) find an impression"
+    doubt = " Theirs may be older than the sample; if not, the ids differ." * (found < total / 2)
+    return f"{said} of the same person in the sample.{doubt}"
+
+
+class _Sample:
+    """Events with the same type, experiment, arm and fault are alike, and one stands for them."""
+
+    def __init__(self, config: Config, entries: list[Entry]) -> None:
+        self._entries, self._router = entries, Router(config.events, entries)
+        self._reader = Reader(config.events, Fields(config), entries)
+        self._sizes = Counter[Any]()
+        self._readings: dict[Any, tuple[str, str, str]] = {}
+        self.records, self.totals, self.reasons = 0, Counter[str](), Counter[str]()
+        self.rows: list[Rows] = []
+
+    def add(self, messages: list[Message]) -> None:
+        fields = self._reader.fields
+        events = fields.parse(messages)
+        batch = self._reader.read_events(events)
+        self.records += len(messages)
+        self.rows.append(batch.rows)
+        self.reasons.update(fault.reason for fault in batch.faults.values())
+        names = (texts(fields.column(name, events)) for name in ("type", "experiment", "arm"))
+        ids = (sum(map(bool, each)) > 1 for each in zip(*fields.id_columns(events), strict=True))
+        for i, alike in enumerate(zip(*names, ids, strict=True)):
+            kind = *alike, batch.faults[i].reason if i in batch.faults else ""
+            reading = self._readings.get(kind) or self._reading(events.only([i]), alike[:3])
+            if len(self._readings) < _MOST_KINDS or reading[1] not in ("ignored", "rejected"):
+                self._readings[kind] = reading
+            self._sizes[kind if kind in self._readings else None] += 1
+            self.totals[reading[1]] += 1
+
+    def examples(self) -> Iterator[tuple[str, ...]]:
+        for outcome in _OUTCOMES:
+            kinds = (kind for kind, _ in self._sizes.most_common() if kind)
+            own = (kind for kind in kinds if self._readings[kind][1] == outcome)
+            for kind in islice(own, _SHOWN_OF_AN_OUTCOME):
+                yield *self._readings[kind], f"{self._sizes[kind]:,}"
+
+    def _reading(self, event: Parsed, names: Any) -> tuple[str, str, str]:
+        message: Any = event.records[0]
+        return f"{message.topic()}:{message.partition()}@{message.offset()}", *self._outcome(
+            event, names
         )
-        ids = [repr(text(id_))[:62] for (id_,) in fields.id_columns(documents, [message])]
-        rows = batch.rows
+
+    def _outcome(self, event: Parsed, names: Any) -> tuple[str, str]:
+        batch, fields, entries = self._reader.read_events(event), self._reader.fields, self._entries
+        ids = [repr(text(id_))[:62] for (id_,) in fields.id_columns(event)]
+        rows, (document,) = batch.rows, event.documents
+        blocked = "; ".join(fields.obstacles(document))
         if fault := batch.faults.get(0):
-            yield at, "rejected", f"{fault.reason}: {fault.detail}"
-        elif documents[0] is None:
-            yield at, "ignored", "a tombstone"
-        elif len(rows.impressions):
-            yield at, "impression", _impression(rows.impressions, ids, entries)
-        elif len(rows.conversions):
-            yield at, *_conversion(rows.conversions, folded(kind or ""), ids, entries)
-        elif len(links := rows.links):
-            yield at, "link", f"unit {ids[links.rank[0]]} is {ids[links.other_rank[0]]}"
-        else:
-            why = router.route((kind, experiment, arm)).unwanted[:200]
-            yield at, "ignored", why or f"it is dated before {experiment!r} starts"
+            return "rejected", f"{fault.reason}: {blocked or fault.detail}"
+        if document is None:
+            made_none = event.records[0].value() is not None
+            return "ignored", "the transform made no event of it" if made_none else "a tombstone"
+        if len(rows.impressions):
+            return "impression", _impression(rows.impressions, ids, entries)
+        if len(rows.conversions):
+            return _conversion(rows.conversions, folded(names[0] or ""), ids, entries)
+        if len(links := rows.links):
+            return "link", f"unit {ids[links.rank[0]]} is {ids[links.other_rank[0]]}"
+        why = blocked or self._router.route(names).unwanted[:200]
+        return "ignored", why or f"it is dated before {names[1]!r} starts"
 
 
 def _impression(row: Impressions, ids: list[str], entries: list[Entry]) -> str:
