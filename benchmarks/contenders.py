@@ -60,6 +60,8 @@ def banditd(folder, brokers, workload, replicas=1, commit=None):
         reading(workload.encode, settings_for(workload, brokers, server.url)) as settings,
         ExitStack() as stack,
     ):
+        if workload.transform:
+            settings["events"] = settings["events"] | {"transform": "(.batch // [.])[]"}
         programs = {f"program {i}": Replica(folder, settings) for i in range(replicas)}
         for replica in programs.values():
             if commit:

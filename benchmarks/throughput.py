@@ -57,6 +57,11 @@ def shapes(kafka, options):
         "three attributes on each impression, unread": {"encode": formats.attributed},
         "the same, in 96 segments": {"encode": formats.attributed, "segmented": True},
         "Segment JSON": {"encode": formats.segment},
+        "Segment JSON, through a transform": {
+            "encode": formats.segment,
+            "transform": True,
+            "records": options.records // 10,
+        },
         "Avro": {"encode": formats.avro},
     }
     entries = {

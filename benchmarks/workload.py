@@ -27,6 +27,7 @@ class Workload:
     partitions: int = PARTITIONS
     keyed: bool = True
     segmented: bool = False
+    transform: bool = False
     encode: Callable = formats.native
 
     def events(self):
