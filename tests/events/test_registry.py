@@ -226,6 +226,29 @@ def test_avro_logical_types_keep_their_values(topic):
     assert topic.read(topic.avro(schema, event)) == [expected]
 
 
+@pytest.mark.parametrize("in_union", [False, True])
+def test_skipping_avro_fields_leaves_the_others_exact(topic, in_union):
+    keys = frozenset({"type", "id", "after", "total", "either"})
+    topic.registry = Registry(SchemaRegistry(url=topic.server.url), keys)
+    money = {"type": "fixed", "name": "Money", "size": 4, "logicalType": "decimal"}
+    unread = {f"unread{number}": "string" for number in range(20)}
+    schema = record_type(
+        "shop.Wide",
+        before=["null", record_type("Row", n="int", next=["null", "Row"])],
+        **unread,
+        id=["double", "long"],
+        after={"type": "array", "items": "Row"},
+        total=money | {"precision": 8, "scale": 2},
+        either=[record_type("old.Same", n="int"), record_type("new.Same", n="int", m="int")],
+    )
+    rows = [{"n": 1, "next": {"n": 2, "next": None}}]
+    kept = {"id": BIG, "after": rows, "total": Decimal("1.50"), "either": {"n": 1, "m": 2}}
+    event = kept | unread | {"before": None, "id": ("long", BIG)}
+    topic.server.add(1, schema := [PLAIN, schema] if in_union else schema)
+    value, expected = stand_in.framed(1, schema, event), kept | {"type": "Wide"}
+    assert topic.read(value, value[:30], value) == [expected, "malformed", expected]
+
+
 def test_a_debezium_envelope_reads_with_its_decimals(topic):
     name = "io.debezium.data.VariableScaleDecimal"
     number = record_type(name, scale="int", value="bytes") | {"connect.name": name}
@@ -330,12 +353,12 @@ def test_a_missing_extra_is_named_and_the_other_works(topic, monkeypatch, extra,
 
 
 def test_protobuf_and_avro_events_are_counted_together(topic, redis_url):
-    paid = record_type("Conversion", user=record_type("User", id="long"))
+    paid = record_type("Conversion", experiment="string", user=record_type("User", id="long"))
     records = [
         topic.protobuf(Impression(experiment="checkout", user={"id": BIG})),
         topic.protobuf(Impression(experiment="checkout", user={"id": BIG - 1}), IN_HEADER),
         topic.protobuf(Impression(experiment="checkout", arm="B", user={"id": 3})),
-        topic.avro(paid, {"user": {"id": BIG}}, IN_HEADER),
+        topic.avro(paid, {"experiment": "checkout", "user": {"id": BIG}}, IN_HEADER),
     ]
     direct = Direct(
         redis_url, schema_registry={"url": topic.server.url}, events={"unit_id": "user.id"}
