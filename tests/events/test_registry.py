@@ -17,7 +17,7 @@ from confluent_kafka.schema_registry import (
     topic_subject_name_strategy,
 )
 from confluent_kafka.schema_registry.avro import AvroSerializer
-from confluent_kafka.schema_registry.confluent.type import decimal_pb2
+from confluent_kafka.schema_registry.confluent.types import decimal_pb2
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pool, struct_pb2, text_format, timestamp_pb2, wrappers_pb2
@@ -284,6 +284,13 @@ def test_two_avro_records_whose_damage_cancels_out_are_both_rejected(topic):
     topic.server.add(1, PLAIN)
     whole = stand_in.framed(1, PLAIN, plain())
     assert topic.read(whole[:-1], whole[:5] + b"\2" + whole[5:]) == ["malformed"] * 2
+
+
+def test_an_endlessly_nested_avro_record_is_rejected_alone(topic):
+    topic.server.add(1, record_type("Node", next=["null", "Node"]))
+    frame = b"\0\0\0\0\1"
+    results = topic.read(frame + b"\2" * 500_000 + b"\0", frame + b"\0")
+    assert results == ["malformed", {"type": "Node", "next": None}]
 
 
 def test_json_and_text_come_out_without_their_framing(topic):
