@@ -8,10 +8,14 @@ from typer import Argument, Option
 from banditd.cli import AsJson, ConfigFile
 from banditd.errors import UserError
 from banditd.terminal import new_app, run_app
+from banditd_sim.files.conventions import Dates, Decimal
 
 app = new_app("Simulated traffic for banditd.")
 
-Column = Annotated[str | None, Option(metavar="HEADING", help="Where this is in a CSV.")]
+Column = Annotated[
+    str | None, Option(metavar="HEADING", help="Where this is in a table; '' for nowhere.")
+]
+DecimalMark = Annotated[Decimal | None, Option(help="Where the numbers leave it open.")]
 Seed = Annotated[int, Option(min=0, help="Seeds the simulated luck.")]
 
 
@@ -54,11 +58,15 @@ def simulate(
     arm_column: Column = None,
     impressions_column: Column = None,
     conversions_column: Column = None,
+    metric_column: Column = None,
+    metric: Annotated[str | None, Option(help="Only the rows of this metric.")] = None,
+    decimal: DecimalMark = None,
     arms: Annotated[int | None, Option(min=2, help="Only past tests with this many arms.")] = None,
 ) -> None:
     """Compare policies over many seeded runs, in virtual time."""
     from banditd_sim.compare import simulate
-    from banditd_sim.past import simulate_past
+    from banditd_sim.files.sheet import tell
+    from banditd_sim.past import read_tests, simulate_past
 
     if Path(scenario).suffix.lower() not in (".csv", ".tsv", ".txt"):
         simulate(scenario, policy or [], runs or 200, seed, plot, as_json=as_json)
@@ -70,8 +78,10 @@ def simulate(
         "arm": arm_column,
         "impressions": impressions_column,
         "conversions": conversions_column,
+        "metric": metric_column,
     }
-    simulate_past(Path(scenario), columns, arms, policy or [], runs or 3, seed, as_json=as_json)
+    tests = read_tests(Path(scenario), columns, metric, decimal, tell)
+    simulate_past(Path(scenario), tests, arms, policy or [], runs or 3, seed, as_json=as_json)
 
 
 @app.command()
@@ -115,7 +125,7 @@ def produce(
 @app.command()
 def replay(
     file: Annotated[
-        Path, Argument(help="A .csv or .tsv log; anything else is read as JSON Lines.")
+        Path, Argument(help="A table, JSON Lines, a JSON array, or text for a transform.")
     ],
     config: ConfigFile,
     experiment: Annotated[str | None, Option(help="Default: a column, or the only one.")] = None,
@@ -125,9 +135,16 @@ def replay(
     timestamp_column: Column = None,
     value_column: Column = None,
     type_column: Column = None,
+    experiment_column: Column = None,
+    anonymous_column: Column = None,
+    event_id_column: Column = None,
+    decimal: DecimalMark = None,
+    dates: Annotated[Dates | None, Option(help="Where the dates leave it open.")] = None,
+    force: Annotated[bool, Option("--force", help="Send it even if it will not count.")] = False,
 ) -> None:
     """Send a log of past traffic to Kafka."""
     from banditd.settings import load_config
+    from banditd_sim.log import Options
     from banditd_sim.replay import replay
 
     columns = {
@@ -137,8 +154,11 @@ def replay(
         "timestamp": timestamp_column,
         "value": value_column,
         "type": type_column,
+        "experiment": experiment_column,
+        "anonymous": anonymous_column,
+        "event_id": event_id_column,
     }
-    replay(file, load_config(config), experiment, columns)
+    replay(file, load_config(config), Options(experiment, columns, decimal, dates), force=force)
 
 
 def main() -> None:

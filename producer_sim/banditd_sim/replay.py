@@ -1,131 +1,119 @@
 """`banditd-sim replay`: a log of past traffic, sent to Kafka."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
+import json
+import marshal
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from tempfile import TemporaryFile
+from typing import IO
 
-from xxhash import xxh3_64
-
-from banditd.errors import BadRecord, UserError
-from banditd.events import spelling
-from banditd.events.fields import attribute_field
+from banditd.errors import UserError
+from banditd.events.fields import paths_of
 from banditd_schemas.config import Config
-from banditd_schemas.events import Conversion, Event, Impression
-from banditd_schemas.names import folded
 from banditd_sim.compare import progress_bar
+from banditd_sim.files.records import Records
+from banditd_sim.files.sheet import Sheet, tell
+from banditd_sim.files.tables import JsonTable
+from banditd_sim.forecast import Forecast, Outgoing
+from banditd_sim.headings import log_headings
+from banditd_sim.log import Log, Options
 from banditd_sim.sender import Sender
-from banditd_sim.sheets import open_text, read_rows
 
-T = TypeVar("T")
-
-_USUAL_HEADINGS = {
-    "type": ["type", "event"],
-    "experiment": ["experiment", "experiment_id"],
-    "arm": ["arm", "variant", "variation", "variation_id", "item_id"],
-    "unit": ["unit_id", "user_id", "unit"],
-    "timestamp": ["timestamp", "time"],
-    "converted": ["converted", "conversion", "click", "clicked"],
-    "value": ["value", "revenue"],
-}
-_YES, _NO = {"1", "1.0", "true", "yes"}, {"", "0", "0.0", "false", "no"}
+_BATCH = 2000
+_SIZE_BYTES = 8
 
 
-def replay(
-    path: Path, config: Config, experiment: str | None, columns: dict[str, str | None]
-) -> None:
-    sender = Sender(config)
-    # A first pass finds any bad row, so that a file is sent whole or not at all.
-    if path.suffix.lower() in (".csv", ".tsv"):
-        events = partial(read_events, path, config, experiment, columns)
-        kinds = Counter(type(event) for event in events())
-        _send_all(sender.send, events(), kinds.total())
-        summary = f"{kinds[Impression]:,} impressions and {kinds[Conversion]:,} conversions"
-    elif experiment or any(columns.values()):
-        raise UserError(
-            "options are for CSV; JSON Lines are sent as they are, and read by [events]"
-        )
-    else:
-        total = sum(1 for _ in _lines(path))
-        _send_all(sender.send_raw, _lines(path), total)
-        summary = f"{total:,} records"
+def replay(path: Path, config: Config, options: Options, *, force: bool) -> None:
+    # Records wait on disk until all are read, so that a file is sent whole or not at all.
+    with TemporaryFile() as file:
+        outbox = Outbox(file, config)
+        forecast, summary = outbox.fill(path, options, force=force)
+        sender, topics = Sender(config), config.kafka.topic_list
+        with progress_bar("events", forecast.records) as advance:
+            for batch in outbox:
+                for _, value, headers, for_first_topic in batch:
+                    sender.send_raw(value, headers, topics[0 if for_first_topic else -1])
+                advance(len(batch))
     sender.finish()
     print(f"sent {summary}")
 
 
-def _send_all(send: Callable[[T], None], items: Iterator[T], total: int) -> None:
-    with progress_bar("events", total) as advance:
-        for sent, item in enumerate(items, 1):
-            send(item)
-            if sent % 1000 == 0:
-                advance(1000)
+class Outbox:
+    def __init__(self, file: IO[bytes], config: Config) -> None:
+        self._file, self._config = file, config
 
+    def fill(self, path: Path, options: Options, *, force: bool = False) -> tuple[Forecast, str]:
+        """Reads the whole file, and says what it holds."""
+        forecast, as_table = self._read(path, options, force=force)
+        if forecast.objection and not force:
+            raise UserError(f"{path} is not sent, as {forecast.objection} (--force sends it)")
+        for remark in forecast.remarks:
+            tell(remark)
+        records = "" if as_table else f"{forecast.records:,} records, with "
+        return forecast, records + forecast.summary
 
-def read_events(
-    path: Path, config: Config, experiment: str | None, chosen: dict[str, str | None]
-) -> Iterator[Event]:
-    """A row is a trial, with a column that says if it converted; or an event, with its type."""
-    columns = {
-        f: [name] if (name := chosen.get(f)) else usual for f, usual in _USUAL_HEADINGS.items()
-    }
-    attributes = {name for each in config.experiments.values() for name in each.segments}
-    columns |= {attribute_field(name): [name] for name in attributes}
-    optional = {field for field in columns if field != "arm" and not chosen.get(field)}
-    only = next(iter(config.experiments)) if len(config.experiments) == 1 else None
-    digest = _digest(path)
-    for line, row in read_rows(path, columns, optional):
-        try:
-            if "converted" not in row and not ("type" in row and "unit" in row):
-                raise UserError("give --converted-column, or --type-column and --unit-column")
-            name = experiment or row.get("experiment", only)
-            if name is None:
-                raise UserError("no experiment is named: give --experiment")
-            # Without ids, each row is a unit, and sending the file again repeats the same ones.
-            yield from _events_of(row, config, name, row.get("unit", f"{digest}-{line}"))
-        except (UserError, BadRecord) as error:
-            cause = error.detail if isinstance(error, BadRecord) else error
-            raise UserError(f"{path}, line {line}: {cause}") from None
+    def __iter__(self) -> Iterator[list[Outgoing]]:
+        self._file.seek(0)
+        while size := int.from_bytes(self._file.read(_SIZE_BYTES)):
+            yield marshal.loads(self._file.read(size))
 
+    def _read(self, path: Path, options: Options, *, force: bool) -> tuple[Forecast, bool]:
+        """Also whether the file was read as a table."""
+        transforms = bool(self._config.events.transform)
+        records = Records(path, any_shape=transforms)
+        if path.suffix.lower() == ".csv" or options.given or not (records.is_json or transforms):
+            return self._keep_log(self._log(records, options)), True
+        as_they_are = ((number, text.encode(), None, True) for number, text in records)
+        forecast = self._keep(as_they_are, f"{path}, {records.unit}", mapped=False)
+        if forecast.objection and not force:
+            try:
+                log = self._log(records, options)
+            except UserError:  # it is no table either, so the objection stands
+                return forecast, False
+            return self._keep_log(log), True
+        if records.is_json and not transforms:
+            self._tell_of_unread_keys(records)
+        return forecast, False
 
-def _events_of(row: dict[str, str], config: Config, experiment: str, unit: str) -> Iterator[Event]:
-    time = spelling.epoch(row.get("timestamp"))
-    if "converted" in row:
-        shown, converted = True, folded(row["converted"]) in _YES
-        if not converted and folded(row["converted"]) not in _NO:
-            raise UserError(f"{row['converted'][:40]!r} is not 1, 0, true, false, yes or no")
-    else:
-        goals = (each.goal or "conversion" for each in config.experiments.values())
-        shown = folded(row["type"]) in map(folded, ("impression", *config.events.impressions))
-        converted = folded(row["type"]) in map(
-            folded, ("conversion", *config.events.conversions, *goals)
-        )
-    if (shown or converted) and not unit:
-        raise UserError("the unit is empty")
-    if shown:
-        if not (row["arm"] and experiment):
-            raise UserError("the arm or the experiment is empty")
-        prefix = attribute_field("")
-        attributes = {k.removeprefix(prefix): v for k, v in row.items() if k.startswith(prefix)}
-        yield Impression(experiment, row["arm"], unit, time, attributes=dict(attributes))
-    if converted:
-        yield Conversion(
-            experiment, unit, time, spelling.amount(row["value"]) if row.get("value") else None
-        )
+    def _log(self, records: Records, options: Options) -> Log:
+        headings = log_headings(self._config)
+        if records.is_json and records.path.suffix.lower() != ".csv":
+            sheet = Sheet(JsonTable(records), headings, options.columns)
+        else:
+            sheet = Sheet.of_csv(records.path, headings, options.columns)
+        return Log(sheet, self._config, options)
 
+    def _tell_of_unread_keys(self, records: Records) -> None:
+        """Those of the first records that would be read if the file were a table."""
+        keys: set[str] = set()
+        for _, text in islice(records, _BATCH):
+            with suppress(ValueError, RecursionError):
+                keys.update(json.loads(text))
+        paths, headings = paths_of(self._config.events), log_headings(self._config)
+        for field in ("timestamp", "value"):
+            if keys.isdisjoint(paths[field]) and "." not in "".join(paths[field]):
+                for key in sorted(keys.intersection(headings[field])):
+                    tell(f"{key!r} is not read: if it is the {field}, give --{field}-column")
 
-def _lines(path: Path) -> Iterator[str]:
-    with open_text(path) as file:
-        for number, line in enumerate(map(str.strip, file), 1):
-            if line and not (line.startswith("{") and line.endswith("}")):
-                raise UserError(f"{path}, line {number}: not one JSON object on a line of its own")
-            if line:
-                yield line
+    def _keep_log(self, log: Log) -> Forecast:
+        table = log.sheet.table
+        for remark in log.sheet.describe():
+            tell(remark)
+        forecast = self._keep(log, f"{table.path}, {table.unit}", mapped=True)
+        for remark in log.remarks():
+            tell(remark)
+        return forecast
 
-
-def _digest(path: Path) -> str:
-    digest = xxh3_64()
-    with open_text(path) as file:
-        while text := file.read(1 << 20):
-            digest.update(text.encode())
-    return digest.hexdigest()
+    def _keep(self, outgoing: Iterable[Outgoing], place: str, *, mapped: bool) -> Forecast:
+        forecast = Forecast(self._config, place, int(time.time() * 1000), mapped=mapped)
+        self._file.seek(0)
+        self._file.truncate()
+        remaining = iter(outgoing)
+        while batch := list(islice(remaining, _BATCH)):
+            forecast.add(batch)
+            packed = marshal.dumps(batch)
+            self._file.write(len(packed).to_bytes(_SIZE_BYTES) + packed)
+        return forecast

@@ -56,3 +56,10 @@ def test_each_field_goes_where_the_mapping_reads_it(event, document, headers):
 def test_a_refund_has_the_experiments_name_for_it_without_a_mapping_too():
     document, _ = written(Refund(1.5, "checkout", "u"), {})
     assert document == {"type": "Refunded", "experiment": "checkout", "unit_id": "u", "value": 1.5}
+
+
+def test_a_path_may_have_quoted_keys_and_list_items():
+    mapping = {"value": "items[1].price", "unit_id": 'properties."user.id"'}
+    document, _ = written(Conversion("checkout", "u", value=2.5), mapping)
+    assert document["items"] == [None, {"price": 2.5}]
+    assert document["properties"] == {"user.id": "u"}

@@ -52,3 +52,35 @@ def test_simulate_says_what_a_bandit_would_have_saved(tmp_path):
     policies = json.loads(done.stdout)["policies"]
     assert policies["fixed"]["mean"] == pytest.approx((60 + 21) / 2, rel=0.05)
     assert policies["thompson"]["mean"] < 12
+
+
+ONE_TEST = [[[2000, 20], [2000, 80]]]
+METRICS = (
+    "metric,arm,users,conversions\nBuy,a,2000,20\nBuy,b,2000,80\nQuit,a,2000,9\nQuit,b,2000,7\n"
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "arm,visitors,conversions\nControl,1500,15\ncontrol,500,5\nb,2000,80\n",
+        "Group;Day;Users;Orders\na;1;1.250;15\na;2;\na;3;750;5\nb;1;2.000;80\n",
+        "arm,device,users,orders\na,All,2000,20\na,pc,1500,15\na,phone,500,5\nb,All,2000,80\n",
+        "sep=;\narm;users;orders\na;2,0E+03;20\nb;2'000;80\nTotal: account;4000;100\n",
+    ],
+)
+def test_a_file_with_no_column_of_tests_is_one_test(tmp_path, text):
+    assert read(tmp_path, text) == ONE_TEST
+
+
+def test_metrics_are_never_added_up(tmp_path):
+    with pytest.raises(UserError, match=r"metrics \['Buy', 'Quit'\].*--metric"):
+        read(tmp_path, METRICS)
+    assert [test.tolist() for test in read_tests(tmp_path / "past.csv", {}, "buy")] == ONE_TEST
+    with pytest.raises(UserError, match="same impressions, as different metrics do"):
+        read(tmp_path, METRICS.replace("metric", "Kennzahl"))
+
+
+def test_a_total_that_its_parts_do_not_make_is_refused(tmp_path):
+    with pytest.raises(UserError, match="not the sum"):
+        read(tmp_path, "arm,device,users,orders\na,All,2000,20\na,pc,1500,15\nb,All,2000,80\n")

@@ -32,8 +32,8 @@ def test_a_log_of_trials_counts_once_however_often_it_is_sent(rig):
 
 
 def test_a_bad_row_is_named_and_nothing_is_sent(rig):
-    done = replay(rig, "log.csv", TRIALS + "24/11/2019,1,1,0\n")
-    assert "line 5: '24/11/2019' is neither" in done.stderr
+    done = replay(rig, "log.csv", TRIALS + "yesterday,1,1,0\n")
+    assert "line 5: 'yesterday' is neither" in done.stderr
     assert rig.read_topic(rig.topic) == []
 
 

@@ -1,0 +1,1 @@
+"""Reads the files that analysts export, rightly or not at all."""
