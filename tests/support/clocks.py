@@ -4,7 +4,7 @@ import sys
 import time
 from pathlib import Path
 
-from banditd.store import shared_clock
+from banditd.store import scripts
 
 
 def prelude(ahead_ms=0, redis_tells_time=True):
@@ -26,5 +26,5 @@ def install(ahead_ms=0, redis_tells_time=True):
 
     time.time_ns, time.time = time_ns, lambda: time_ns() / 1e9
     if not redis_tells_time:
-        assert b"server_time_usec" in shared_clock._TIME
-        shared_clock._TIME = shared_clock._TIME.replace(b"server_time_usec", b"not_reported")
+        assert b"server_time_usec" in scripts.TIME
+        scripts.TIME = scripts.TIME.replace(b"server_time_usec", b"not_reported")
