@@ -2,7 +2,8 @@ PYTHON ?= python3
 RUNS ?= 1000
 BIN := .venv/bin
 LOWEST_TESTS := tests/counting/test_join.py tests/counting/test_people.py tests/counting/test_rewards.py \
-	tests/model/test_best.py tests/report/test_page.py tests/daemon/test_avro.py \
+	tests/model/test_best.py tests/report/test_page.py tests/events/test_registry.py \
+	tests/events/test_streams.py \
 	tests/daemon/test_end_to_end.py::test_one_allocation_is_on_every_channel \
 	tests/daemon/test_end_to_end.py::test_status_and_metrics_agree \
 	tests/limits/test_connections.py::test_ten_thousand_edges_keep_their_connections_under_a_soft_limit_of_1024

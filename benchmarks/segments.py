@@ -126,7 +126,7 @@ def compare(pool, title, worlds, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--vw-runs", type=int, default=200, help="each takes some seconds")
+    parser.add_argument("--vw-runs", type=int, default=20, help="each takes seconds, and 100 MB")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="*", choices=CONDITIONS, default=CONDITIONS)
     parser.add_argument("--hillstrom", type=Path, help="his e-mail test, summed by segment")

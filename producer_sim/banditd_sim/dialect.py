@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from banditd.events.fields import HEADER, attribute_field, paths_of
+from banditd.events.fields import attribute_field, paths_of
 from banditd_schemas.config import Config, Events
 from banditd_schemas.events import Conversion, Event, Impression, Refund
 from banditd_schemas.names import folded
-from banditd_schemas.paths import parse_path
+from banditd_schemas.paths import HEADER, parse_path
 
 Headers = dict[str, Any] | None
 

@@ -2,6 +2,7 @@
 
 import json
 import marshal
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import IO
 
 from banditd.errors import UserError
 from banditd.events.fields import paths_of
+from banditd.kafka.cluster import Cluster
 from banditd_schemas.config import Config
 from banditd_sim.compare import progress_bar
 from banditd_sim.files.records import Records
@@ -31,6 +33,8 @@ def replay(path: Path, config: Config, options: Options, *, force: bool) -> None
     with TemporaryFile() as file:
         outbox = Outbox(file, config)
         forecast, summary = outbox.fill(path, options, force=force)
+        for topic in Cluster(config).create_missing_inputs():
+            print(f"created the topic {topic}", file=sys.stderr)
         sender, topics = Sender(config), config.kafka.topic_list
         with progress_bar("events", forecast.records) as advance:
             for batch in outbox:

@@ -19,8 +19,6 @@ from banditd_schemas.paths import HEADER, parse_path
 if TYPE_CHECKING:
     from banditd.events.registry import Registry
 
-__all__ = ["HEADER"]
-
 _FRAME_BYTES = 5  # Confluent's: a zero, then a schema id
 _CLOUD_EVENT = f"{HEADER}ce_"
 _UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, RecursionError)

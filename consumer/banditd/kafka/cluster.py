@@ -1,5 +1,6 @@
 """Questions about topics: their partitions, their identity, and where their logs start and end."""
 
+import time
 from typing import Any
 
 from confluent_kafka import (
@@ -17,6 +18,7 @@ from banditd.kafka.clients import create, describe
 from banditd_schemas.config import Config
 
 _TIMEOUT_S = 5
+_CREATION_S = 10  # brokers hear of a new topic a moment after the controller has made it
 
 
 def partition_name(topic: str | None, number: int | None) -> str:
@@ -91,6 +93,20 @@ class Cluster:
         self.partitions(self.kafka.topic_list)
         metadata = self._metadata(self.kafka.topic_list[0])
         self._has_controller = metadata.controller_id in metadata.brokers
+
+    def create_missing_inputs(self) -> list[str]:
+        """For the simulator: the daemon never creates a topic that it reads."""
+        created = []
+        for topic in self.config.kafka.topic_list:
+            if (metadata := self._metadata(topic)).topics[topic].error:
+                made = outputs.create_topic(self._admin, topic, [{}], next(iter(metadata.brokers)))
+                created += [topic] * made
+        deadline_s = time.monotonic() + _CREATION_S
+        while any(self._metadata(each).topics[each].error for each in created):
+            if time.monotonic() > deadline_s:
+                break
+            time.sleep(0.1)
+        return created
 
     def create_outputs(self) -> None:
         allocations, dead_letters = self.config.allocations_topic, self.config.dead_letters_topic
