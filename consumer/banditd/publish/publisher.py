@@ -6,8 +6,8 @@ import msgspec
 
 from banditd.experiments.entry import Entry
 from banditd.kafka.outbox import ENTRY_HEADER, Outbox
-from banditd.publish.archive import Archive
 from banditd.publish.evidence import EVIDENCE_HEADER
+from banditd.publish.keeper import EvidenceKeeper
 from banditd.publish.lease import LeaseHolder
 from banditd.publish.recall import Reading, Recall
 from banditd.services import Services
@@ -25,7 +25,7 @@ class Publisher:
         self._store = services.store
         self._outbox = Outbox(config.kafka, config.allocations_topic, services.vitals.unwritten)
         self._lease = LeaseHolder(self._store)
-        self._archive, self._recall = Archive(services), Recall(services)
+        self._keeper, self._recall = EvidenceKeeper(services), Recall(services)
         self._stored: dict[str, bytes] = {}
         self._sent: dict[str, tuple[int, int]] = {}  # on the topic: version, serial of evidence
         self.leading = False
@@ -41,8 +41,8 @@ class Publisher:
                 if name not in self.current or allocation.version >= self.current[name].version:
                     self.current[name], self.documents[name] = allocation, document
         if self.leading:
-            self._archive.learn(self._recall.poll(list(self._stored) or names))
-            self._archive.review(self._recall.state)
+            self._keeper.learn(self._recall.poll(list(self._stored) or names))
+            self._keeper.review(self._recall.state)
 
     def elect(self) -> None:
         lease = self._lease.claim()
@@ -85,7 +85,7 @@ class Publisher:
         if not entry.deleted and (name not in self._stored or name not in self.current):
             return
         version = 0 if entry.deleted else self.current[name].version
-        evidence = self._archive.of(entry)
+        evidence = self._keeper.of(entry)
         due = version, evidence.serial if evidence else 0
         if self._sent.get(name) != due:
             self._sent[name] = due

@@ -35,7 +35,7 @@ class _Look(NamedTuple):
     mark: bytes = b""
 
 
-class Archive:
+class EvidenceKeeper:
     """Only the publisher uses it."""
 
     def __init__(self, services: Services) -> None:
