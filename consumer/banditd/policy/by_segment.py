@@ -16,11 +16,11 @@ from banditd_schemas.experiment import Experiment
 _PRIOR_CONVERSIONS = 10  # a period's rough baseline counts for half once it rests on this many
 # A segment's arms get a bonus for doubt, and are then drawn more narrowly than Thompson sampling
 # would, which explores too much among many segments. Tuned on the four segments-* scenarios.
-_OPTIMISM = 0.7  # standard deviations
-_SHARED_NARROWING, _OWN_NARROWING = 0.3, 0.12  # of variances
+_OPTIMISM = 0.5  # standard deviations
+_NARROWING = 0.15  # of the variance
 # Traffic is split on an attribute only while the counts favour that it matters. The split grows
 # from nothing over this much log evidence, so that weights never jump.
-_WHOLE_SPLIT_EVIDENCE = 0.4
+_WHOLE_SPLIT_EVIDENCE = 0.2
 _TINY = 1e-9
 _COMPARING = 0.5  # under top-two, this share of a segment goes on as the whole experiment does
 
@@ -60,12 +60,9 @@ class SegmentedDecision:
         overall, found = self.overall, self.interactions
         shift, own = map(self.segments.of_grid, (found.shift, found.variance(found.attributes)))
         belief = overall.posterior.belief
-        mean, shared = belief.mean[..., None, :], belief.variance[..., None, :]
-        mean = mean + (shift if overall.experiment.better == "higher" else -shift)
-        index = Normal(
-            mean + _OPTIMISM * np.sqrt(shared + own),
-            shared * _SHARED_NARROWING + own * _OWN_NARROWING,
-        )
+        shift = shift if overall.experiment.better == "higher" else -shift
+        mean, variance = belief.mean[..., None, :] + shift, belief.variance[..., None, :] + own
+        index = Normal(mean + _OPTIMISM * np.sqrt(variance), variance * _NARROWING)
         chances = np.zeros_like(mean)
         chances[..., overall.eligible] = prob_best(index.only(overall.eligible))
         return chances
