@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from banditd.clock import now_ms
 from banditd.errors import Unavailable
 from banditd.experiments.entry import Entry
-from banditd.ingest.origins import Origin, read_origins
 from banditd.kafka.cluster import Cluster, locate
 from banditd.store.checkpoints import read_checkpoints, read_coverage
 from banditd.store.connection import Store
+from banditd.store.origins import Origin, read_origins
 
 
 def losses(
