@@ -29,10 +29,15 @@ class Batch:
 
 
 class Reader:
-    def __init__(self, mapping: Events, fields: Fields, entries: list[Entry]) -> None:
+    def __init__(
+        self, mapping: Events, fields: Fields, entries: list[Entry], like: "Reader | None" = None
+    ) -> None:
+        """It takes over what `like` has learned of names, if that read nearly the same."""
         self._attributes = Attributes(entries)
         self.fields = fields.with_attributes(self._attributes.names)
-        self._table = RouteTable(Router(mapping, entries))
+        self._table: RouteTable = RouteTable(
+            Router(mapping, entries), like._table if like else None
+        )
 
     def read(self, records: Sequence[Record]) -> Batch:
         if not records:

@@ -11,6 +11,7 @@ from banditd.errors import BadRecord
 from banditd.events.routes import Names, Router, Target
 from banditd.events.spelling import texts
 from banditd.model.counts import Ints, Mask
+from banditd_schemas.names import folded
 
 T = TypeVar("T", bound=Table)
 
@@ -38,9 +39,12 @@ class Targets(Table):
 
 
 class RouteTable(dict[Names, int]):
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: Router, earlier: "RouteTable | None" = None) -> None:
+        """It starts with the routes of `earlier` that still hold."""
         self._router = router
         self._start_again()
+        if earlier and (changed := router.differences(earlier._router)) is not None:
+            self._take_over(earlier, changed)
 
     def _start_again(self) -> None:
         self.clear()
@@ -48,7 +52,17 @@ class RouteTable(dict[Names, int]):
         self._routes, self._targets = Routes.empty(), Targets.empty()
         self._new_routes: list[tuple[Any, ...]] = []
         self._new_targets: list[Target] = []
+        self._by_experiment: dict[str, list[Names]] = {}
         self._characters = 0
+
+    def _take_over(self, earlier: "RouteTable", changed: set[str]) -> None:
+        self.update(earlier)
+        self.faults, self._characters = dict(earlier.faults), earlier._characters
+        self._routes, self._targets = earlier._routes, earlier._targets
+        self._by_experiment = {name: list(keys) for name, keys in earlier._by_experiment.items()}
+        for name in changed:
+            for names in self._by_experiment.pop(name, ()):
+                del self[names]
 
     def look_up(self, *columns: list[Any]) -> tuple[Routes, Targets]:
         """The route of each event, and the targets that routes refer to."""
@@ -69,7 +83,8 @@ class RouteTable(dict[Names, int]):
         if not all(name is None or type(name) is str for name in names):
             raise TypeError("only text is a key: true, 1 and 1.0 would be one")
         route = self._router.route(names)
-        number = self[names] = len(self)
+        number = self[names] = len(self._routes) + len(self._new_routes)
+        self._by_experiment.setdefault(folded(names[1] or ""), []).append(names)
         targets = len(route.targets), len(self._targets) + len(self._new_targets)
         needs = any(route.needs_value), all(route.needs_value)
         self._new_routes.append((number, *targets, route.goal, *needs, route.fault is not None))

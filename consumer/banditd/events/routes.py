@@ -39,6 +39,7 @@ class Route:
 
 class Router:
     def __init__(self, mapping: Events, entries: list[Entry]) -> None:
+        self._mapping = mapping
         # A native event always has a type and an experiment; on a shared topic many do not.
         self._native = replace(mapping, attributes={}) in (Events(), Events(unit_id="unit_id"))
         self._impressions = {folded(name) for name in mapping.impressions}
@@ -49,6 +50,13 @@ class Router:
             self._by_name.setdefault(folded(entry.name), []).append(entry)
             for kind, valued in goals_of(entry.definition):
                 self._goals.setdefault(kind, set()).add(valued)
+
+    def differences(self, other: "Router") -> set[str] | None:
+        """The experiments whose events it routes in another way, or None if that may be all."""
+        if (self._mapping, self._goals) != (other._mapping, other._goals):
+            return None
+        own, others = self._by_name, other._by_name
+        return {name for name in own.keys() | others.keys() if own.get(name) != others.get(name)}
 
     def route(self, names: Names) -> Route:
         kind, experiment, arm = (folded(name or "") for name in names)

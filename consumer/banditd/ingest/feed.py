@@ -30,11 +30,24 @@ class Feed:
         self._readers = Readers(services, shards.catalog.counted, topic_ids)
         self.topic_ids, self.clocks = topic_ids, clocks
 
+    def follow(self, shards: Shards, checkpoints: list[Checkpoints]) -> bool:
+        """Goes on under other experiments, unless Redis has lost some of what it was sent."""
+        for known, stored in zip(self._checkpoints, checkpoints, strict=True):
+            for partition in self.topic_ids.keys() & known.keys():
+                old, new = known[partition], stored.get(partition)
+                if not new or new.offset < old.offset or new.topic_id != old.topic_id:
+                    return False
+        self._shards, self._checkpoints = shards, checkpoints
+        self._readers = Readers(
+            self._services, shards.catalog.counted, self.topic_ids, self._readers
+        )
+        return True
+
     def take(self, messages: list[Message]) -> None:
         runs = runs_of(messages)
         # Reading resumes at the lowest shard's checkpoint, so others may have had some records.
-        if all(self._readers.all_begun(run) and all(self._lacks(run)) for run in runs):
-            self._append(messages, runs, self._readers.for_all, self._lacks(runs[0]))
+        if all(all(self._lacks(run)) for run in runs) and (common := self._readers.common_to(runs)):
+            self._append(messages, runs, common, self._lacks(runs[0]))
             return
         for run in runs:
             ahead = [

@@ -14,7 +14,6 @@ from banditd.errors import Unavailable
 from banditd.experiments.entry import Entry
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.losses import reaches_back
-from banditd.ingest.origins import note_history
 from banditd.ingest.readers import Readers, first_offset
 from banditd.ingest.shards import Shards
 from banditd.kafka.cluster import locate
@@ -23,6 +22,7 @@ from banditd.services import Services
 from banditd.store import log as shard_log
 from banditd.store.checkpoints import Checkpoints, Coverage, Job, read_coverage
 from banditd.store.notices import set_notice
+from banditd.store.origins import note_history
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +78,8 @@ class History:
         )
 
     def step(self) -> None:
+        if not self.pending:
+            return
         source = self._source = self._source or self._open()
         messages = source.poll()
         if source.placed:  # if not, records were dropped, and its positions are past them
@@ -108,6 +110,9 @@ class History:
         shard_log.append(store, self._shards.catalog.counting_revision, calls)
 
     def _jobs(self, entries: list[Entry], partition: str, end: int) -> Iterator[Job]:
+        topic_id = self._topic_ids[partition]
+        # Most begin where reading stands, and Kafka need not be asked about those.
+        entries = [e for e in entries if first_offset(e, partition, topic_id) < end or e.outgoing]
         if not entries:
             return
         kept_from = self._services.cluster.starts([partition]).get(partition)

@@ -5,6 +5,7 @@ Whatever goes wrong has one cure: stop, ask Redis where counting stands, and rea
 
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -21,7 +22,6 @@ from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.feed import Feed
 from banditd.ingest.history import History
 from banditd.ingest.joiner import Joiner
-from banditd.ingest.origins import note_first_reading
 from banditd.ingest.pacing import Pacer
 from banditd.ingest.resumption import Resumption, announce, plan_resumptions
 from banditd.ingest.shards import Shards
@@ -31,6 +31,7 @@ from banditd.services import Services
 from banditd.store.catalog import sync_catalog
 from banditd.store.checkpoints import read_appended_clocks, read_checkpoints, register_partitions
 from banditd.store.notices import set_notice
+from banditd.store.origins import note_first_reading
 
 log = logging.getLogger(__name__)
 
@@ -108,14 +109,41 @@ class Ingest:
             return
         if messages:
             with self._vitals.batch_seconds.time():
-                reading.feed.take(messages)
+                self._following(reading, lambda: reading.feed.take(messages))
             self._vitals.records.inc(len(messages))
         clocks = reading.feed.clocks.of(reading.positions)
         self._source.defer(reading.pacer.too_far_ahead(clocks, reading.others_clocks, now_ms()))
         if in_history:
-            reading.history.step()
+            self._following(reading, lambda: reading.history.step())
         if time.monotonic() >= reading.next_tick_s:
-            self._tick(reading)
+            self._following(reading, lambda: self._tick(reading))
+
+    def _following(self, reading: _Reading, write: Callable[[], None]) -> None:
+        """A change to the experiments is taken up on the way, with the consumer left in place."""
+        while True:
+            try:
+                return write()
+            except Superseded:
+                if not self._follow_experiments(reading):
+                    raise
+
+    def _follow_experiments(self, reading: _Reading) -> bool:
+        store, old = self._services.store, self._shards.catalog
+        catalog = sync_catalog(store, old)
+        if catalog.counting_revision == old.counting_revision or catalog.inputs != old.inputs:
+            return False
+        # `skip-lost` moves checkpoints, and a halted partition is then to be planned again.
+        if self._vitals.halted:
+            return False
+        self._adopt(catalog)
+        checkpoints = read_checkpoints(store)
+        if not reading.feed.follow(self._shards, checkpoints):
+            return False
+        reading.history.close()
+        topic_ids = reading.feed.topic_ids
+        reading.history = History(self._services, self._shards, topic_ids, self._dead_letters)
+        reading.history.plan(checkpoints)
+        return True
 
     def _tick(self, reading: _Reading) -> None:
         reading.next_tick_s = time.monotonic() + _TICK_S

@@ -13,9 +13,16 @@ from banditd.services import Services
 
 
 class Readers:
-    def __init__(self, services: Services, entries: list[Entry], topic_ids: dict[str, str]) -> None:
+    def __init__(
+        self,
+        services: Services,
+        entries: list[Entry],
+        topic_ids: dict[str, str],
+        earlier: "Readers | None" = None,
+    ) -> None:
         self._services, self._entries = services, entries
         self._without = lru_cache(32)(self._build)
+        self._latest: Reader | None = earlier._latest if earlier else None
         self._begins = {
             partition: sorted(
                 (offset, entry.number)
@@ -25,28 +32,33 @@ class Readers:
             for partition, topic_id in topic_ids.items()
         }
 
-    @property
-    def for_all(self) -> Reader:
-        return self._without(frozenset())
-
-    def all_begun(self, run: Run) -> bool:
-        begins = self._begins[run.partition]
-        return not begins or begins[-1][0] <= run.first_offset
+    def common_to(self, runs: list[Run]) -> Reader | None:
+        """The reader for all their records, if those have the same."""
+        ends = ((run.partition, at) for run in runs for at in (run.first_offset, run.end[0] - 1))
+        left_out, *others = {self._unbegun(*each) for each in ends}
+        return None if others else self._without(left_out)
 
     def split(self, run: Run, also_at: Iterable[int] = ()) -> Iterator[tuple[Run, Reader]]:
         """Cuts the run where an experiment begins."""
         begins, messages = self._begins[run.partition], run.messages
+        first, end = run.first_offset, run.end[0]
         offsets = {*also_at, *(offset for offset, _ in begins)}
-        inside = (offset for offset in offsets if run.first_offset < offset < run.end[0])
+        inside = (offset for offset in offsets if first < offset < end)
         cuts = {bisect_left(messages, offset, key=_offset_of) for offset in inside}
         for start, stop in pairwise(sorted({0, *cuts, len(messages)})):
             part = Run(run.partition, messages[start:stop])
-            later = begins[bisect_right(begins, part.first_offset, key=lambda begin: begin[0]) :]
-            yield part, self._without(frozenset(number for _, number in later))
+            yield part, self._without(self._unbegun(run.partition, part.first_offset))
+
+    def _unbegun(self, partition: str, offset: int) -> frozenset[int]:
+        begins = self._begins[partition]
+        later = begins[bisect_right(begins, offset, key=lambda begin: begin[0]) :]
+        return frozenset(number for _, number in later)
 
     def _build(self, left_out: frozenset[int]) -> Reader:
         entries = [entry for entry in self._entries if entry.number not in left_out]
-        return Reader(self._services.config.events, self._services.fields, entries)
+        services = self._services
+        self._latest = Reader(services.config.events, services.fields, entries, self._latest)
+        return self._latest
 
 
 def first_offset(entry: Entry, partition: str, topic_id: str) -> int:

@@ -1,5 +1,7 @@
 """A catalog, divided among the shards."""
 
+from functools import cached_property
+
 from banditd.counting.rows import Rows
 from banditd.counting.rules import Rules
 from banditd.experiments.catalog import Catalog
@@ -13,8 +15,11 @@ class Shards:
         self.entries: list[list[Entry]] = [[] for _ in store.shards]
         for entry in catalog.counted:
             self.entries[store.shard_of(entry)].append(entry)
-        self.rules = [Rules(entries) for entries in self.entries]
+
+    @cached_property
+    def rules(self) -> list[Rules]:
+        return [Rules(entries) for entries in self.entries]
 
     def share(self, shard: int, rows: Rows) -> Rows:
         """Every shard takes every link, since an experiment that comes later will need them."""
-        return self.rules[shard].relevant(rows) if len(self.rules) > 1 else rows
+        return self.rules[shard].relevant(rows) if len(self.entries) > 1 else rows
