@@ -47,6 +47,7 @@ class Allocation(Struct, frozen=True):
         dict[str, tuple[str, ...]],
         Meta(description='The declared values. In `when`, "other" is any value not here, or none'),
     ] = {}
+    archived: Annotated[bool, Meta(description="It is concluded, and no longer counted")] = False
 
     def split_for(self, user: Mapping[str, object]) -> "SegmentAllocation | Allocation":
         """`user` has their attributes."""

@@ -89,6 +89,15 @@ class Http(Section, frozen=True):
     port: Port = 8080
     edge_host: Text | None = None  # default: `host`
     edge_port: Port | None = None  # serves allocations alone, with CORS
+    admin_token: (
+        Annotated[
+            str, Meta(pattern=r"^[!-~]*(?!\n)$", description="printable ASCII, with no spaces")
+        ]
+        | None
+    ) = None  # without it, HTTP changes nothing
+    id_attribute: Text = (
+        "id"  # the user's id, among the attributes that GrowthBook's SDKs are given
+    )
 
 
 class SchemaRegistry(Section, frozen=True):

@@ -1,6 +1,7 @@
 """Durations as people write them."""
 
 import re
+from functools import lru_cache
 from typing import Annotated
 
 from msgspec import Meta
@@ -14,5 +15,10 @@ Duration = Annotated[
 ]
 
 
+def is_duration(text: str) -> bool:
+    return bool(re.fullmatch(f"({_PART} ?)+", text))
+
+
+@lru_cache(1024)
 def milliseconds(duration: str) -> int:
     return round(sum(float(size) * _UNIT_MS[unit] for size, unit in re.findall(_PART, duration)))

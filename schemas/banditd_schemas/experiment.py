@@ -2,11 +2,12 @@
 
 import math
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, convert
+from msgspec.structs import force_setattr
 
-from banditd_schemas.durations import Duration, milliseconds
+from banditd_schemas.durations import Duration, is_duration, milliseconds
 from banditd_schemas.limits import MAX_ARMS, MAX_METRICS, MAX_SEGMENT_COUNTS
 from banditd_schemas.names import check_names, folded
 from banditd_schemas.segments import AttributeValue, Segmentation, check_segments
@@ -27,12 +28,12 @@ Count = Annotated[int, Meta(ge=1, le=10**15, description="a whole number, 1 or m
 Positive = Annotated[float, Meta(ge=1e-12, le=1e12, description="a number above 0")]
 PriorCount = Annotated[float, Meta(ge=0.1, le=1e9)]
 
+_ENDS = 'a time with its zone, such as 2027-03-01T18:00:00Z, or a duration such as "6h"'
 _USUAL_REMEMBER_MS = milliseconds("30d")
 _LEARNING = {"thompson", "top-two", "horizon"}
 _POLICY_KEYS = {
     "explore": {"etc"},
     "horizon": {"etc", "horizon"},
-    "ends": {"horizon"},
     "half_life": _LEARNING,
     "gap": {"etc"},
     "noise": {"etc"},
@@ -105,7 +106,7 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     half_life: Duration | None = None
     explore: Count | None = None
     horizon: Count | None = None
-    ends: Moment | None = None
+    ends: Annotated[Any, Meta(description=_ENDS, extra_json_schema={"type": "string"})] = None
     gap: Positive | None = None
     noise: Positive | None = None
     margin: Annotated[float, Meta(gt=0, lt=1, description="a share above 0 and below 1")] = 0.02
@@ -157,6 +158,12 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     def starts_ms(self) -> int:
         return max(round(self.starts.timestamp() * 1000), 0) if self.starts else 0
 
+    def ends_ms(self, applied_ms: int) -> int | None:
+        """A duration runs from `starts`, or else from when the experiment was first applied."""
+        if isinstance(self.ends, str):
+            return (self.starts_ms or applied_ms) + milliseconds(self.ends)
+        return round(self.ends.timestamp() * 1000) if self.ends else None
+
     @property
     def half_life_ms(self) -> int | None:
         return milliseconds(self.half_life) if self.half_life else None
@@ -177,13 +184,25 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
                 raise ValueError(f"{key}: needs policy {' or '.join(sorted(policies))}")
         if self.half_life_ms == 0:
             raise ValueError("half_life: must be above 0")
-        if self.policy == "horizon" and bool(self.horizon) == bool(self.ends):
-            raise ValueError('horizon: policy "horizon" needs either horizon (impressions) or ends')
+        if self.policy == "horizon" and not (self.horizon or self.ends):
+            raise ValueError('horizon: policy "horizon" needs horizon (impressions) or ends')
+        if self.ends is not None:
+            self._check_end()
         self._check_shares()
         if self.segments:
             self._check_segments()
         if self.policy == "etc":
             self._check_exploration()
+
+    def _check_end(self) -> None:
+        # In JSON a time and a duration are both text, so one type cannot tell them apart.
+        if not (isinstance(self.ends, str) and is_duration(self.ends)):
+            try:
+                force_setattr(self, "ends", convert(self.ends, Moment))
+            except ValidationError:
+                raise ValueError(f"ends: must be {_ENDS}") from None
+        if (self.ends_ms(0) or 0) <= self.starts_ms:
+            raise ValueError("ends: must be after the experiment starts")
 
     def _check_segments(self) -> None:
         try:

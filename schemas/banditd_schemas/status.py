@@ -1,5 +1,6 @@
 """What `GET /v1/status` and `banditd status --json` answer."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct, field
@@ -101,7 +102,7 @@ class HistoryStatus(Struct):
 
 class ExperimentStatus(Struct):
     policy: Policy
-    state: State
+    state: State | Literal["archived"]
     winner: str | None
     arms: dict[str, ArmStatus]
     regret: Regret
@@ -115,6 +116,7 @@ class ExperimentStatus(Struct):
     better: Better = "higher"
     margin: float = 0
     unmatched_share: float = 0  # of its goal's events, those that found no impression
+    ends: datetime | None = None
     segments: list[SegmentStatus] = []
     segment_findings: SegmentFindings | None = None
 

@@ -1,5 +1,6 @@
 """The experiments that every replica counts by, and the changes that may be made to them."""
 
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -16,29 +17,34 @@ from banditd_schemas.names import folded
 _NOTICE_MS = 60_000
 
 
-class Catalog(Struct, frozen=True):
+class Catalog(Struct, frozen=True, dict=True):
     revision: int = 0
     entries: dict[str, Entry] = {}
     counting_revision: int = 0  # the last that changed how events are read; it fences ingest
     inputs: Inputs | None = None  # None until a replica has started
     unread: dict[str, Any] = {}  # what a newer release stored; see `experiments.stored`
+    lapsed_number: int = 0  # the highest of any entry that has left
 
-    @property
+    @cached_property
     def live(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if not entry.deleted]
+        return [entry for entry in self.entries.values() if entry.is_live]
 
-    @property
+    @cached_property
+    def archived(self) -> list[Entry]:
+        return [e for e in self.entries.values() if e.archived_ms and not e.deleted]
+
+    @cached_property
     def shown(self) -> list[Entry]:
         return [entry.shown for entry in self.live]
 
-    @property
+    @cached_property
     def counted(self) -> list[Entry]:
         """An experiment that is being recounted is here twice."""
         return self.shown + [entry for entry in self.live if entry.outgoing]
 
-    @property
+    @cached_property
     def last_number(self) -> int:
-        return max((entry.number for entry in self.entries.values()), default=0)
+        return max([self.lapsed_number, *(entry.number for entry in self.entries.values())])
 
     def find(self, name: str) -> Entry:
         entry = self.entries.get(name)
@@ -61,10 +67,18 @@ class Catalog(Struct, frozen=True):
                 entry = replace(entry, remembered=(*old.remembered, earlier))
             if not old or old.read_by != entry.read_by:
                 counting_revision = revision
-            entries[entry.name] = replace(entry, revision=revision)
+            entries[entry.name] = replace(
+                entry, revision=revision, applied_ms=entry.applied_ms or now_ms
+            )
         if inputs:
             inputs, counting_revision = inputs.after(self.inputs, revision), revision
-        catalog = Catalog(revision, entries, counting_revision, inputs or self.inputs, self.unread)
+        catalog = replace(
+            self,
+            revision=revision,
+            entries=entries,
+            counting_revision=counting_revision,
+            inputs=inputs or self.inputs,
+        )
         names = [folded(entry.name) for entry in catalog.live]
         if len(names) > MAX_EXPERIMENTS:
             raise UserError(f"there would be more than {MAX_EXPERIMENTS} experiments")
@@ -72,6 +86,15 @@ class Catalog(Struct, frozen=True):
             twin = next(entry.name for entry in changed if names.count(folded(entry.name)) > 1)
             raise UserError(f"experiments.{twin}: differs from another only by case or spaces")
         return catalog
+
+    def without(self, lapsed: list[Entry], now_ms: int) -> "Catalog":
+        names = {entry.name for entry in lapsed}
+        return replace(
+            self,
+            revision=max(self.revision + 1, now_ms),
+            entries={name: entry for name, entry in self.entries.items() if name not in names},
+            lapsed_number=self.last_number,
+        )
 
 
 def applying(catalog: Catalog, definitions: dict[str, Experiment]) -> list[Entry]:
@@ -109,6 +132,7 @@ def unseen(catalog: Catalog, definitions: dict[str, Experiment]) -> dict[str, Ex
 
 def recounting(old: Entry, new: Experiment) -> Entry:
     """The entry that counts again by `new`, while the old counts go on beside it."""
+    _refuse_archived(old)
     return replace(
         _redefined(old, new),
         number=0,
@@ -121,13 +145,28 @@ def recounting(old: Entry, new: Experiment) -> Entry:
     )
 
 
+def resuming(entry: Entry, now_ms: int) -> Entry:
+    if entry.ends_ms and entry.ends_ms <= now_ms:
+        raise UserError(f"experiments.{entry.name}.ends: has passed; make it later, then resume")
+    return replace(entry, paused=False, winner=None)
+
+
 def rewound(entry: Entry, offsets: dict[str, int]) -> Entry:
     """For partitions that go on from these offsets: records written there anew must count."""
     since = {p: (min(at, offsets.get(p, at)), topic) for p, (at, topic) in entry.since.items()}
     return replace(entry, since=since, outgoing=entry.outgoing and rewound(entry.outgoing, offsets))
 
 
-def refuse_unread(entry: Entry) -> None:
+def _refuse_archived(entry: Entry) -> None:
+    if entry.archived_ms:
+        raise UserError(
+            f"experiments.{entry.name}: it has ended and is archived, so it cannot change; use"
+            " another name, or delete it first"
+        )
+
+
+def refuse_unchangeable(entry: Entry) -> None:
+    _refuse_archived(entry)
     if entry.unread:
         raise UserError(
             f"experiments.{entry.name}: a newer release defined it, so change it with that release;"
@@ -140,7 +179,7 @@ def _applied(old: Entry | None, name: str, new: Experiment) -> Entry:
         return Entry(name, new, new.arms, (digest(new),))
     if new == old.definition:
         return old
-    refuse_unread(old)
+    refuse_unchangeable(old)
     for key in counting_changes(old.definition, new):
         raise UserError(
             f"experiments.{name}.{key}: cannot change, as the stored counts were made under the"

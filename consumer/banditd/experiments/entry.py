@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from banditd_schemas.allocation import State
 from banditd_schemas.durations import milliseconds
 from banditd_schemas.experiment import Experiment
+from banditd_schemas.limits import LISTED_AFTER_ARCHIVING_MS
 from banditd_schemas.names import folded
 
 _COUNTING_KEYS: tuple[str, ...] = (
@@ -44,6 +45,8 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     since: dict[str, tuple[int, str]] = {}
     remembered: tuple[tuple[int, int], ...] = ()  # until when each earlier `remember` held, in ms
     revision: int = 0
+    applied_ms: int = 0  # when it was first applied
+    archived_ms: int = 0
     paused: bool = False
     deleted: bool = False
     winner: str | None = None
@@ -56,6 +59,19 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     @property
     def state(self) -> State:
         return "concluded" if self.winner else "paused" if self.paused else "running"
+
+    @property
+    def ends_ms(self) -> int | None:
+        return self.definition.ends_ms(self.applied_ms)
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.deleted or self.archived_ms)
+
+    def has_lapsed(self, now_ms: int) -> bool:
+        """Whether it has been over for so long that the catalog need not hold it."""
+        over_ms = self.revision if self.deleted else self.archived_ms
+        return not self.is_live and now_ms >= over_ms + LISTED_AFTER_ARCHIVING_MS
 
     @property
     def active_slots(self) -> list[int]:
@@ -91,7 +107,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
             self.since,
             self.slots,
             self.remembered,
-            self.deleted,
+            self.is_live,
             exact_times,
         )
 

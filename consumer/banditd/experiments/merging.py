@@ -12,7 +12,7 @@ from banditd.experiments.inputs import Inputs
 
 def merged(stored: Catalog, entries: Iterable[Entry], inputs: Inputs | None = None) -> Catalog:
     """The newer of each, by revision. It is `stored` itself if that lacks nothing."""
-    newer = [entry for entry in entries if _is_newer(entry, stored.entries.get(entry.name))]
+    newer = [entry for entry in entries if is_lacking(stored, entry)]
     inputs = inputs if inputs and _is_newer(inputs, stored.inputs) else None
     if not (newer or inputs):
         return stored
@@ -23,7 +23,16 @@ def merged(stored: Catalog, entries: Iterable[Entry], inputs: Inputs | None = No
         result[entry.name] = entry if entry.number else replace(entry, number=next(numbers))
     changes: list[Entry | Inputs] = [*newer, inputs] if inputs else [*newer]
     revision = max(stored.revision, *(each.revision for each in changes)) + 1
-    return Catalog(revision, result, revision, inputs or stored.inputs, stored.unread)
+    inputs = inputs or stored.inputs
+    return replace(
+        stored, revision=revision, entries=result, counting_revision=revision, inputs=inputs
+    )
+
+
+def is_lacking(stored: Catalog, entry: Entry) -> bool:
+    """One that has lapsed and left stays out. Revisions are times."""
+    own = stored.entries.get(entry.name)
+    return _is_newer(entry, own) if own else not entry.has_lapsed(stored.revision)
 
 
 def _is_newer(found: Entry | Inputs, stored: Entry | Inputs | None) -> bool:

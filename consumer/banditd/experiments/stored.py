@@ -6,6 +6,7 @@ that uses a new key is affected. A default must therefore never change; a test h
 """
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -15,13 +16,16 @@ from msgspec.structs import replace
 from banditd.experiments.catalog import Catalog
 from banditd.experiments.entry import Entry, Format1
 from banditd_schemas.experiment import Experiment, Metric
+from banditd_schemas.limits import MAX_EXPERIMENTS
 
 Document = dict[str, Any]
 
 
 def decode_catalog(stored: bytes) -> Catalog:
-    document = _whole(msgspec.json.decode(stored))
-    entries = {name: _entry(each) for name, each in document.pop("entries").items()}
+    parts = msgspec.json.decode(stored, type=dict[str, msgspec.Raw])
+    each = msgspec.json.decode(parts.pop("entries"), type=dict[str, msgspec.Raw])
+    entries = {name: _catalogued(bytes(entry)) for name, entry in each.items()}
+    document = _whole({key: msgspec.json.decode(part) for key, part in parts.items()})
     catalog = msgspec.convert(document, Catalog)
     return replace(catalog, entries=entries, unread=_unknown(document, Catalog))
 
@@ -33,6 +37,12 @@ def decode_entry(stored: bytes | str) -> Entry:
     incarnation = document.pop("incarnation", 0)
     entry = _entry(document)
     return entry if entry.number else replace(entry, format_1=Format1(incarnation, 0))
+
+
+@lru_cache(2 * MAX_EXPERIMENTS)
+def _catalogued(stored: bytes) -> Entry:
+    """From one catalog to the next, nearly all entries are the same."""
+    return _entry(msgspec.json.decode(stored))
 
 
 def _entry(document: Document) -> Entry:

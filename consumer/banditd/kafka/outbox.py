@@ -15,6 +15,7 @@ from banditd_schemas.config import Kafka
 log = logging.getLogger(__name__)
 
 ENTRY_HEADER = "banditd.entry"
+RESULT_HEADER = "banditd.result"
 _DEFAULTS = {
     "linger.ms": 5,
     "message.timeout.ms": 30_000,

@@ -59,6 +59,7 @@ def next_allocation(
         ranges=ranges,
         segments=tuple(_laid_out(by_segment, previous, ranges)),
         attributes=dict(attributes),
+        archived=bool(entry.archived_ms),
     )
 
 

@@ -62,7 +62,7 @@ class Case:
         each, control = entry.definition, entry.active_slots[0]
         guardrails = check_guardrails(each, others, control, now_ms) if others else None
         barred = np.flatnonzero(guardrails.breached.any(axis=0)).tolist() if guardrails else []
-        remaining = remaining_impressions(each, history, now_ms) if each.policy == "horizon" else 0
+        remaining = remaining_impressions(entry, history, now_ms) if each.policy == "horizon" else 0
         return cls(entry, history, guardrails, frozenset(entry.slots[i] for i in barred), remaining)
 
     @property

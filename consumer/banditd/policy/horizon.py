@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from banditd.experiments.entry import Entry
 from banditd.model.best import prob_best
 from banditd.model.counts import IMPRESSIONS, Floats, History, Mask
 from banditd.model.distributions import Normal
 from banditd.model.posterior import Posterior
-from banditd_schemas.experiment import Experiment
 
 _OPTIMISM = 0.9
 # Arms with nearly the same index share the traffic, so that they can be compared within periods.
@@ -28,14 +28,15 @@ def horizon_shares(fitted: Posterior, counts: Floats, arms: Mask, remaining: Flo
     return prob_best(Normal(index, belief.variance * blur**2))
 
 
-def remaining_impressions(experiment: Experiment, history: History, now_ms: int) -> float:
+def remaining_impressions(entry: Entry, history: History, now_ms: int) -> float:
+    experiment, ends_ms = entry.definition, entry.ends_ms
     by_period = history.counts[..., IMPRESSIONS].sum(axis=-1)
     shown = float(by_period.sum())
     if experiment.horizon:
         return max(experiment.horizon - shown, 0)
-    if not (experiment.ends and shown):
+    if not (ends_ms and shown):
         return 0
     # The pace of the latter half of the traffic, which a stray early timestamp cannot move.
     half = int(np.searchsorted(by_period.cumsum(), shown / 2))
     pace = by_period[half:].sum() / max(now_ms - history.starts_ms[half], 1000)
-    return float(pace * max(experiment.ends.timestamp() * 1000 - now_ms, 0))
+    return float(pace * max(ends_ms - now_ms, 0))

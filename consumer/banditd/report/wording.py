@@ -58,4 +58,4 @@ def listed(names: Sequence[str]) -> str:
 
 
 def state_of(state: str, winner: str | None) -> str:
-    return f"concluded on {winner}" if winner else state
+    return f"{state} on {winner}" if winner else state

@@ -1,11 +1,13 @@
 """Keeps the catalog in Redis. Each shard's copy fences out batches read under another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import msgspec
 from msgspec.structs import replace
 
 from banditd.clock import now_ms
+from banditd.counting.rows import goal_hash
+from banditd.counting.tally import goal_counters
 from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog
 from banditd.experiments.entry import Entry
@@ -13,7 +15,8 @@ from banditd.experiments.inputs import Inputs
 from banditd.experiments.merging import merged
 from banditd.experiments.stored import decode_catalog
 from banditd.store import format1, scripts
-from banditd.store.checkpoints import read_checkpoints
+from banditd.store.archive import read_lapsed, write_lapsed
+from banditd.store.checkpoints import Checkpoints, read_checkpoints
 from banditd.store.connection import FORMAT, Command, Store, script
 from banditd.store.ledger import keys_of
 from banditd.store.shared_clock import follow_redis_clock
@@ -45,17 +48,37 @@ def change_catalog(
     known: Catalog,
     change: Callable[[Catalog], list[Entry]],
     change_inputs: Callable[[Catalog], Inputs | None] = lambda _: None,
+    *,
+    names: Collection[str] = (),
+    topic_ends: Checkpoints | None = None,
 ) -> Catalog:
-    """Stores the entries that `change` returns, asking again if another writer comes between."""
+    """Stores the entries that `change` returns, asking again if another writer comes between.
+
+    `change` also sees any of the `names` that have lapsed. A new experiment counts no record from
+    before `topic_ends`.
+    """
     follow_redis_clock(store)
     while True:
         known = sync_catalog(store, known)
-        changed, inputs = change(known), change_inputs(known)
+        changed, inputs = change(with_lapsed(store, known, names)), change_inputs(known)
         if not (changed or inputs) and known.revision:
             return known
-        catalog = known.updated(_from_now_on(store, changed), now_ms(), inputs)
+        catalog = known.updated(_from_now_on(store, changed, topic_ends or {}), now_ms(), inputs)
         if _replace(store, known, catalog):
             return sync_catalog(store, catalog)
+
+
+def with_lapsed(store: Store, catalog: Catalog, names: Collection[str]) -> Catalog:
+    """For looking these names up: an experiment that is long over has left the catalog."""
+    lapsed = read_lapsed(store, (name for name in names if name not in catalog.entries))
+    return replace(catalog, entries=catalog.entries | lapsed) if lapsed else catalog
+
+
+def remove_lapsed(store: Store, known: Catalog, entries: list[Entry]) -> Catalog:
+    """Unless someone else has changed the catalog."""
+    write_lapsed(store, entries)
+    _replace(store, known, known.without(entries, now_ms()))
+    return sync_catalog(store, known)
 
 
 def restore_entries(store: Store, entries: list[Entry]) -> Catalog:
@@ -74,19 +97,30 @@ def restore_entries(store: Store, entries: list[Entry]) -> Catalog:
 def remove_counts(store: Store, entries: list[Entry]) -> None:
     keys = [key for entry in entries for key in keys_of(store, entry)]
     keys += [format1.ledger_key(store, entry) for entry in entries if entry.format_1]
-    store.run([("UNLINK", key) for key in keys])
+    removals: list[Command] = [("UNLINK", key) for key in keys]
+    for entry in entries:
+        state, goals = store.key(store.shard_of(entry), "state"), _goals(entry)
+        counters = (name for goal in goals for name in goal_counters(entry.number, goal))
+        removals.append(("HDEL", state, *counters))
+    store.run(removals)
+
+
+def _goals(entry: Entry) -> set[int]:
+    names = (name for each in entry.definition.every_metric for name in (each.goal, each.refunds))
+    return {0, *map(goal_hash, names)}
 
 
 def _replace(store: Store, old: Catalog, new: Catalog) -> bool:
     return bool(store.one(*_save(store, 0, new, old.revision)))
 
 
-def _from_now_on(store: Store, entries: list[Entry]) -> list[Entry]:
+def _from_now_on(store: Store, entries: list[Entry], ends: Checkpoints) -> list[Entry]:
     """A new experiment counts from the offsets that have been reached, unless it has `starts`."""
     shards, begun = read_checkpoints(store), []
     for entry in entries:
         if not (entry.number or entry.outgoing or entry.definition.starts):
-            reached = shards[store.shard_of(entry)].items()
+            own = shards[store.shard_of(entry)]
+            reached = ((p, max(own.get(p, end), end)) for p, end in (own | ends).items())
             entry = replace(
                 entry, since={p: (c.offset, c.topic_id) for p, c in reached if c.offset}
             )

@@ -16,6 +16,7 @@ from banditd.experiments.entry import Entry
 from banditd.model.counts import CONVERSIONS, IMPRESSIONS, Ints, affordable, by_period
 from banditd.model.periods import kept_changes
 from banditd.store import format1, scripts
+from banditd.store.archive import read_result
 from banditd.store.connection import Command, Store, script
 
 _ROW = np.dtype([(name, kind) for name, kind in Counts.dtypes().items() if name != "experiment"])
@@ -80,14 +81,18 @@ def read_ledgers(store: Store, entries: list[Entry]) -> list[bytes]:
     # The old ledgers first: if the owner moves one meanwhile, it is then found in its new place.
     unmoved = format1.read_ledgers(store, entries)
     replies = store.run([("GET", ledger_key(store, entry)) for entry in entries])
-    return [
-        reply or (to_bytes(unmoved[entry.number]) if entry.number in unmoved else b"")
-        for entry, reply in zip(entries, replies, strict=True)
-    ]
+    elsewhere = {number: to_bytes(counts) for number, counts in unmoved.items()}
+    for entry in entries:
+        if entry.archived_ms and (result := read_result(store, entry)):
+            elsewhere[entry.number] = result.ledger
+    pairs = zip(entries, replies, strict=True)
+    return [reply or elsewhere.get(entry.number, b"") for entry, reply in pairs]
 
 
 def read_calendar(store: Store, entry: Entry) -> Counts:
     """All the counts: by hour since `hourly_from_ms`, and by day before."""
+    if entry.archived_ms and (result := read_result(store, entry)):
+        return to_counts(result.calendar)
     while True:
         (ledger,) = read_ledgers(store, [entry])
         calendar = store.one("GET", calendar_key(store, entry))

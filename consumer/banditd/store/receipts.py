@@ -44,6 +44,10 @@ def current_receipts(entries: list[Entry], stored: dict[str, Receipt]) -> dict[s
     }
 
 
+def drop_receipts(store: Store, entries: list[Entry]) -> None:
+    store.run([("HDEL", store.key(store.shard_of(e), "receipts"), e.name) for e in entries])
+
+
 def swap_receipts(store: Store, swaps: list[Swap]) -> list[Swap]:
     """Makes each swap whose receipt is still the one that was seen, and returns those."""
     commands = [
