@@ -6,7 +6,7 @@ from banditd.events.fields import Fields
 from banditd.experiments.catalog import Catalog, applying_each, unseen
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.scan import scan
-from banditd.store.catalog import read_catalog
+from banditd.store.catalog import read_catalog, with_lapsed
 from banditd.store.connection import Store
 from banditd_schemas.config import Config
 
@@ -21,7 +21,7 @@ def check(config: Config, sample: int) -> None:
     try:
         store = Store(config)
         store.refuse_eviction()
-        catalog = read_catalog(store, catalog)
+        catalog = with_lapsed(store, read_catalog(store, catalog), config.experiments)
         print(f"Redis: reached at {store.address}; experiments stored: {len(catalog.live)}")
     except (UserError, Unavailable) as error:
         faults.append(str(error))

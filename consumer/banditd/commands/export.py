@@ -12,7 +12,7 @@ from banditd.experiments.catalog import Catalog
 from banditd.experiments.entry import Entry
 from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD, SQUARES, Ints, by_period, gather
 from banditd.policy.allocate import rfc3339
-from banditd.store.catalog import read_catalog
+from banditd.store.catalog import read_catalog, with_lapsed
 from banditd.store.connection import Store
 from banditd.store.ledger import hourly_from_ms, read_calendar, read_ledgers, to_counts
 from banditd_schemas.config import Config
@@ -22,8 +22,8 @@ _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets take
 
 def export(config: Config, name: str | None, by: str | None = None) -> None:
     store = Store(config)
-    catalog = read_catalog(store, Catalog())
-    entries = [catalog.find(name).shown] if name else catalog.shown
+    catalog = with_lapsed(store, read_catalog(store, Catalog()), [name] if name else [])
+    entries = [catalog.find(name).shown] if name else catalog.shown + catalog.archived
     metrics = list(dict.fromkeys(name for entry in entries for name in entry.definition.measured))
     more = (_inert(f"{name}.{column}") for name in metrics for column in ("conversions", "reward"))
     # Quoted, a name stays one cell where a spreadsheet splits at semicolons.

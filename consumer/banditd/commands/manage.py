@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator
 import msgspec
 from msgspec.structs import replace
 
+from banditd.clock import now_ms
 from banditd.commands.recovery import recover
 from banditd.errors import UserError
-from banditd.experiments.catalog import Catalog, applying, refuse_unread
+from banditd.experiments.catalog import Catalog, applying, refuse_unchangeable, resuming
 from banditd.experiments.entry import Entry
 from banditd.experiments.inputs import Inputs
-from banditd.ingest.origins import drop_unused_origins
 from banditd.kafka.cluster import Cluster
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import change_catalog, remove_counts
 from banditd.store.connection import Store
 from banditd.store.notices import clear_experiment_notices, clear_notices, clear_notices_of
+from banditd.store.origins import drop_unused_origins
 from banditd.terminal import plain
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
@@ -60,7 +61,7 @@ def pause(config: Config, name: str) -> None:
 
 
 def resume(config: Config, name: str) -> None:
-    _change(config, name, lambda entry: replace(entry, paused=False, winner=None))
+    _change(config, name, lambda entry: resuming(entry, now_ms()))
 
 
 def conclude(config: Config, name: str, arm: str) -> None:
@@ -90,7 +91,7 @@ def delete(config: Config, name: str, confirm: Callable[[], bool]) -> None:
 
 def _change(config: Config, name: str, edit: Callable[[Entry], Entry]) -> None:
     def edited(catalog: Catalog) -> list[Entry]:
-        refuse_unread(catalog.find(name))
+        refuse_unchangeable(catalog.find(name))
         return [edit(catalog.find(name))]
 
     store = Store(config)

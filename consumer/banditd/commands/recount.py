@@ -6,13 +6,13 @@ from banditd.commands.recovery import read_mirror, recover
 from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog, recounting
 from banditd.ingest.losses import losses
-from banditd.ingest.origins import drop_unused_origins
 from banditd.kafka.cluster import Cluster
 from banditd.store.catalog import change_catalog, read_catalog
 from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import Store
 from banditd.store.ledger import keys_of
 from banditd.store.notices import clear_experiment_notices, read_notice
+from banditd.store.origins import drop_unused_origins
 from banditd.store.progress import read_progress
 from banditd.store.receipts import current_receipts, read_receipts
 from banditd_schemas.config import Config
@@ -51,7 +51,7 @@ def _refuse_loss(config: Config, store: Store, catalog: Catalog, name: str) -> N
     receipt = current_receipts([entry], read_receipts(store))[name]
     rebuilding = receipt.in_doubt or (
         not read_checkpoints(store)[store.shard_of(entry)]
-        and name in read_mirror(config, cluster)[1]
+        and name in read_mirror(config, cluster).allocations
     )
     starts_ms = max(entry.definition.starts_ms or 0, config.experiments[name].starts_ms or 0)
     cause = next(losses(store, cluster, entry, starts_ms, rebuilding=rebuilding), None)

@@ -17,6 +17,7 @@ from banditd.report.content import HOW_TO_READ, Report, build_report, caption
 from banditd.report.page import render_page
 from banditd.report.timeline import Timeline, timeline_of
 from banditd.report.wording import UNITS, amount, change, signed, with_span
+from banditd.store.catalog import with_lapsed
 from banditd.store.connection import Store
 from banditd.store.ledger import read_ledgers, to_counts
 from banditd.tables import console, table
@@ -41,7 +42,7 @@ def show_report(config: Config, name: str, *, as_json: bool, html: Path | None) 
 
 def read_report(config: Config, name: str) -> Report:
     store = Store(config)
-    catalog = read_experiments(store)
+    catalog = with_lapsed(store, read_experiments(store), [name])
     entry, now = catalog.find(name), now_ms()
     status = status_of(store, [entry])
     if name not in status.experiments:

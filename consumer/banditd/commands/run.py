@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Event
 
+from banditd.commands.api import api_routes
+from banditd.commands.pages import page_routes
 from banditd.commands.startup import open_catalog
 from banditd.errors import Unavailable
 from banditd.events.fields import Fields
@@ -17,17 +19,20 @@ from banditd.ingest.joiner import Joiner
 from banditd.ingest.loop import Ingest
 from banditd.kafka.cluster import Cluster
 from banditd.publish.loop import Refresh
+from banditd.publish.newcomers import Newcomers
 from banditd.services import Lookout, Services
 from banditd.store.connection import Store
 from banditd.store.shared_clock import follow_redis_clock
-from banditd.web.app import App
+from banditd.web.app import build_app
 from banditd.web.server import listen, serving
+from banditd.web.view import View
 from banditd.web.vitals import Vitals
 from banditd_schemas.config import Config
 
 log = logging.getLogger(__name__)
 
 _INTERVAL_S = 0.5
+_NEWCOMERS_INTERVAL_S = 0.2
 _LONGEST_INTERVAL_S = 2  # within the publisher's lease
 _MAX_BUSY_SHARE = 0.25  # of a core, so that a thousand experiments leave room for ingest
 
@@ -56,15 +61,23 @@ def _run(config: Config, joiner: Joiner) -> None:
         catalog.inputs.with_topics(config) if catalog.inputs else config, store, fields
     )
     refresh, ingest = Refresh(services, catalog, recovered), Ingest(services, catalog, joiner)
-    app = App(config, refresh.step(), services.vitals, lambda: services.surveyor.latest.ends)
+    newcomers = Newcomers(store, catalog, refresh.step())
+
+    def view() -> View:
+        return newcomers.view
+
+    operators = [*api_routes(services, view), *page_routes(services, view)]
+    app = build_app(config, view, services.vitals, lambda: services.surveyor.latest.ends, operators)
 
     def refresh_view() -> None:
         with services.vitals.refresh_seconds.time():
-            app.view = refresh.step()
+            newcomers.refreshed(refresh.step())
 
-    with serving(app, listeners), ThreadPoolExecutor(2) as threads:
+    with serving(app, listeners), ThreadPoolExecutor(3) as threads:
         loops = [
-            threads.submit(_repeat, step, stop) for step in (refresh_view, services.surveyor.update)
+            threads.submit(_repeat, refresh_view, _INTERVAL_S, stop),
+            threads.submit(_repeat, services.surveyor.update, _INTERVAL_S, stop),
+            threads.submit(_repeat, newcomers.step, _NEWCOMERS_INTERVAL_S, stop),
         ]
         log.info("running %d experiments; HTTP on %s:%d", len(catalog.live), http.host, http.port)
         try:
@@ -85,10 +98,10 @@ def _connect(config: Config, store: Store, fields: Fields) -> Services:
     return Services(config, store, cluster, surveyor, fields, Vitals())
 
 
-def _repeat(step: Callable[[], None], stop: Event) -> None:
+def _repeat(step: Callable[[], None], interval_s: float, stop: Event) -> None:
     """Rides out outages. Any other failure stops the whole replica, so that it is noticed."""
     try:
-        pause_s = _INTERVAL_S
+        pause_s = interval_s
         while not stop.wait(pause_s):
             started_s, started_cpu_s = time.monotonic(), time.thread_time()
             try:
@@ -96,7 +109,7 @@ def _repeat(step: Callable[[], None], stop: Event) -> None:
             except Unavailable as error:
                 log.warning("%s", error)
             affordable_s = (time.thread_time() - started_cpu_s) / _MAX_BUSY_SHARE
-            cycle_s = min(max(_INTERVAL_S, affordable_s), _LONGEST_INTERVAL_S)
+            cycle_s = min(max(interval_s, affordable_s), _LONGEST_INTERVAL_S)
             pause_s = max(0, cycle_s - (time.monotonic() - started_s))
     finally:
         stop.set()

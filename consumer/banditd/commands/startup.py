@@ -2,13 +2,13 @@
 
 import logging
 
-from banditd.commands.recovery import is_tended, read_mirror, restore
+from banditd.commands.recovery import Mirror, is_tended, read_mirror, restore
 from banditd.errors import Unavailable
 from banditd.experiments.catalog import Catalog, applying_each, unseen
 from banditd.experiments.entry import Entry
 from banditd.experiments.inputs import Inputs
 from banditd.kafka.cluster import Cluster
-from banditd.store.catalog import change_catalog, read_catalog
+from banditd.store.catalog import change_catalog, read_catalog, with_lapsed
 from banditd.store.connection import Store
 from banditd.store.notices import clear_notices, clear_notices_of, set_notice
 from banditd_schemas.allocation import Allocation
@@ -34,21 +34,19 @@ def open_catalog(
         cluster.partitions(config.kafka.topic_list)  # a misspelt topic must not stop the others
         return inputs
 
-    entries, allocations = _read_mirror(config, store, cluster)
-    catalog = change_catalog(store, restore(store, entries), new_entries, new_inputs)
-    _report_experiments(config, store, catalog, refused)
+    mirror, names = _read_mirror(config, store, cluster), config.experiments
+    catalog = change_catalog(store, restore(store, mirror), new_entries, new_inputs, names=names)
+    _report_experiments(config, store, with_lapsed(store, catalog, names), refused)
     _report_inputs(store, catalog, inputs)
-    return catalog, allocations
+    return catalog, {n: a for n, a in mirror.allocations.items() if n in catalog.entries}
 
 
-def _read_mirror(
-    config: Config, store: Store, cluster: Cluster
-) -> tuple[list[Entry], dict[str, Allocation]]:
+def _read_mirror(config: Config, store: Store, cluster: Cluster) -> Mirror:
     try:
         return read_mirror(config, cluster)
     except Unavailable:
         if read_catalog(store, Catalog()).revision and is_tended(store):
-            return [], {}
+            return Mirror([], {}, {})
         raise
 
 

@@ -10,6 +10,7 @@ from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog
 from banditd.experiments.entry import Entry
 from banditd.publish.analysis import Analysis
+from banditd.publish.results import Results
 from banditd.publish.status import build_status
 from banditd.report.answers import breaches, starvation
 from banditd.report.cautions import cautions
@@ -25,7 +26,8 @@ from banditd_schemas.status import ExperimentStatus, Interval, MetricStatus, Sta
 
 
 def read_status(store: Store) -> Status:
-    return status_of(store, read_experiments(store).live)
+    catalog = read_experiments(store)
+    return status_of(store, catalog.live + catalog.archived)
 
 
 def read_experiments(store: Store) -> Catalog:
@@ -36,11 +38,13 @@ def read_experiments(store: Store) -> Catalog:
 
 
 def status_of(store: Store, entries: list[Entry]) -> Status:
+    archived = Results(store).statuses([entry for entry in entries if entry.archived_ms])
+    entries = [entry for entry in entries if entry.is_live]
     analysis = Analysis(store, compacting=False)
     analysis.update([entry.shown for entry in entries], now_ms())
     documents = read_allocations(store, [entry.name for entry in entries])
     allocations = {name: msgspec.json.decode(d, type=Allocation) for name, d in documents.items()}
-    return build_status(store, entries, analysis.findings, allocations, store.memory())
+    return build_status(store, entries, analysis.findings, allocations, store.memory(), archived)
 
 
 def show_status(config: Config, *, as_json: bool) -> None:

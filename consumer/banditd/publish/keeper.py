@@ -20,7 +20,14 @@ from banditd.services import Services
 from banditd.store import ledger
 from banditd.store.catalog import read_catalog
 from banditd.store.progress import read_clocks, read_progress
-from banditd.store.receipts import Receipt, Swap, current_receipts, read_receipts, swap_receipts
+from banditd.store.receipts import (
+    Receipt,
+    Swap,
+    current_receipts,
+    drop_receipts,
+    read_receipts,
+    swap_receipts,
+)
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +55,7 @@ class EvidenceKeeper:
 
     def of(self, entry: Entry) -> Evidence | None:
         saved = self._saved.get(entry.name)
-        return saved if saved and saved.number == entry.shown.number and not entry.deleted else None
+        return saved if saved and saved.number == entry.shown.number and entry.is_live else None
 
     def learn(self, found: dict[str, Evidence]) -> None:
         for name, new in found.items():
@@ -61,6 +68,10 @@ class EvidenceKeeper:
         self._catalog = read_catalog(self._store, self._catalog)
         entries, stored = self._catalog.shown, read_receipts(self._store)
         receipts = current_receipts(entries, stored)
+        self._saved = {name: each for name, each in self._saved.items() if name in receipts}
+        self._looks = {name: each for name, each in self._looks.items() if name in receipts}
+        over = [self._catalog.entries.get(name) for name in stored.keys() - receipts.keys()]
+        drop_receipts(self._store, [entry for entry in over if entry])
         lost = [e for e in entries if (s := self.of(e)) and s.serial > receipts[e.name].serial]
         # A receipt that is not yet in doubt shows a new loss.
         earlier = {n: at for n, at in self._lost_s.items() if n in stored and stored[n].in_doubt}

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,25 +10,30 @@ from msgspec.structs import replace
 
 from banditd.clock import now_ms
 from banditd.experiments.catalog import Catalog
-from banditd.experiments.entry import Entry, Exploration
+from banditd.experiments.entry import Entry
 from banditd.kafka.survey import Survey
 from banditd.policy.allocate import next_allocation
 from banditd.publish.analysis import Analysis
+from banditd.publish.lifecycle import Lifecycle
 from banditd.publish.publisher import Publisher
+from banditd.publish.results import make_result
 from banditd.publish.status import build_status
-from banditd.publish.watermark import Watermark
+from banditd.publish.watermark import Watermark, is_live, monotonic_s
 from banditd.services import Services
-from banditd.store.catalog import change_catalog, sync_catalog
+from banditd.store.archive import write_results
+from banditd.store.catalog import change_catalog, remove_counts, remove_lapsed, sync_catalog
 from banditd.store.ledger import keys_of
+from banditd.store.notices import clear_experiment_notices
+from banditd.store.origins import drop_unused_origins
 from banditd.store.progress import read_clocks, read_progress
 from banditd.store.shared_clock import follow_redis_clock
 from banditd.web.view import View
 from banditd_schemas.allocation import Allocation
+from banditd_schemas.status import Status
 
 log = logging.getLogger(__name__)
 
-# Reading that is this close to the present counts as live, and not as a backlog.
-_LIVE_S = 5
+_MOST_ARCHIVED_AT_ONCE = 50  # bounds what archiving adds to one refresh
 
 
 class _Sighting(NamedTuple):
@@ -50,25 +56,24 @@ class Refresh:
         services.surveyor.update()  # the first survey was dated by the machine's clock
         self._watermark = Watermark(services.store, services.surveyor.latest)
         self._sightings: dict[str, _Sighting] = {}
-        self._settles_s: dict[tuple[str, Exploration], float] = {}
+        self._lifecycle = Lifecycle(self._analysis)
 
     def step(self) -> View:
         store, publisher = self._services.store, self.publisher
         follow_redis_clock(store)
         publisher.elect()
         # Allocations before the catalog: one made under a newer catalog then fails our swap.
-        publisher.observe(list(self._catalog.entries))
+        publisher.observe(self._catalog)
         self._catalog = sync_catalog(store, self._catalog)
-        for entry in self._catalog.entries.values():
-            if entry.deleted:
-                publisher.drop(entry.name)
+        publisher.keep_to(self._catalog)
+        archived = publisher.results.statuses(self._catalog.archived)
 
         if publisher.leading:
             self._finish_recounts()
         self._note_allocations()
         counted, level = self._counted(), self._level()
         # While catching up, all weights hold, and assessing the part read so far would be waste.
-        partly = not _is_live(counted) and any(
+        partly = not is_live(counted) and any(
             self._informed(e, counted) for e in self._catalog.live
         )
         read_to_ms = counted.taken_ms if counted and partly else None
@@ -78,7 +83,7 @@ class Refresh:
         counted = (
             min(counted, afterwards, key=lambda s: s.taken_s) if counted and afterwards else None
         )
-        self._time_explorations()
+        self._lifecycle.time_explorations(self._catalog.live)
         if publisher.leading:
             if counted:
                 self._advance(counted, level)
@@ -87,7 +92,11 @@ class Refresh:
             self._note_allocations()
 
         memory, findings = store.memory(), self._analysis.findings
-        status = build_status(store, self._catalog.live, findings, publisher.current, memory)
+        status = build_status(
+            store, self._catalog.live, findings, publisher.current, memory, archived
+        )
+        if publisher.leading and counted:
+            self._archive(counted, level, status)
         allocations, documents = dict(publisher.current), dict(publisher.documents)
         made_s = {name: sighting.made_s for name, sighting in self._sightings.items()}
         counted_s = afterwards.taken_s if afterwards else self._backlog_s()
@@ -100,13 +109,14 @@ class Refresh:
         """Where reading stands among records older than any survey. Only their stamps can say."""
         partitions = self._services.surveyor.latest.partitions
         stamped_ms = min(read_clocks(self._services.store, partitions).values())
-        return min(_monotonic_s(stamped_ms), self._watermark.oldest.taken_s)
+        return min(monotonic_s(stamped_ms), self._watermark.oldest.taken_s)
 
     def _note_allocations(self) -> None:
         known = self._sightings
         self._sightings = {
             name: known[name] if name in known and known[name].version == a.version else _sighted(a)
             for name, a in self.publisher.current.items()
+            if not a.archived
         }
 
     def _level(self) -> set[int]:
@@ -144,72 +154,52 @@ class Refresh:
             found = finding.settled if finding and informed else None
             if allocation := next_allocation(entry, found, previous, now_ms()):
                 allocations[entry.name] = allocation
-        return allocations
+        return allocations | dict(self._last_allocations())
+
+    def _last_allocations(self) -> Iterator[tuple[str, Allocation]]:
+        """Of newly archived experiments. Their counts go first, so that a crash leaves none."""
+        store = self._services.store
+        for entry in self._catalog.archived:
+            previous = self.publisher.current.get(entry.name)
+            if not (previous and previous.archived):
+                remove_counts(store, [entry])
+                drop_unused_origins(store, self._catalog, store.shard_of(entry))
+                clear_experiment_notices(store, entry.name)
+                log.info("%r is archived", entry.name)
+                if allocation := next_allocation(entry, None, previous, now_ms()):
+                    yield entry.name, allocation
 
     def _informed(self, entry: Entry, counted: Survey | None) -> bool:
         """Until reading passes the moment of the last allocation, that knew more than we do."""
         previous = self._sightings.get(entry.name)
-        return _is_live(counted, previous.seen_s if previous else None)
-
-    def _time_explorations(self) -> None:
-        """Each wait is timed from when it is first seen, so a clock that jumps cannot end it."""
-        known, self._settles_s = self._settles_s, {}
-        for entry in self._catalog.live:
-            if exploration := entry.exploration:
-                key = entry.name, exploration
-                longest_s = time.monotonic() + entry.definition.window_ms / 1000 + _LIVE_S
-                settles_s = min(_monotonic_s(exploration.settled_ms), longest_s)
-                self._settles_s[key] = known.get(key, settles_s)
+        return is_live(counted, previous.seen_s if previous else None)
 
     def _advance(self, counted: Survey, level: set[int]) -> None:
-        whole = [e for e in self._catalog.live if e.number in level and not e.outgoing]
-        changes = (self._won(entry, counted) or self._explored(entry, counted) for entry in whole)
+        changes = (self._lifecycle.advanced(entry, counted) for entry in self._whole(level))
         due = [entry for entry in changes if entry]
         self._change(due)
         for entry in due:
             if entry.winner and self._catalog.entries[entry.name].winner:
                 log.info("%r is committed to arm %r", entry.name, entry.winner)
 
-    def _won(self, entry: Entry, counted: Survey) -> Entry | None:
-        """Only once, so that `banditd resume` has the last word."""
-        if not entry.definition.auto_conclude or entry.state != "running" or entry.auto_concluded:
-            return None
-        finding = self._analysis.findings.get(entry.name)
-        found = finding.settled if finding and _is_live(counted) else None
-        if not (found and (winner := found.verdict.arm)):
-            return None
-        # With all traffic on one arm, a harm that is suspected could never be shown.
-        if found.guardrails and found.guardrails.suspected[:, entry.slots.index(winner)].any():
-            return None
-        return replace(entry, winner=winner, auto_concluded=True)
+    def _archive(self, counted: Survey, level: set[int], status: Status) -> None:
+        """The result is stored first, so that a crash in between loses nothing."""
+        store = self._services.store
+        over = [e for e in self._whole(level) if self._lifecycle.is_over(e, counted)]
+        over = over[:_MOST_ARCHIVED_AT_ONCE]
+        made = {e.name: make_result(store, e, status.experiments[e.name]).encode() for e in over}
+        write_results(store, made)
+        self._change([replace(entry, archived_ms=now_ms(), since={}) for entry in over])
+        now = now_ms()
+        lapsed = [e for e in self._catalog.entries.values() if e.has_lapsed(now)]
+        if lapsed := [entry for entry in lapsed if self.publisher.has_sent(entry)]:
+            self._catalog = remove_lapsed(store, self._catalog, lapsed)
 
-    def _explored(self, entry: Entry, counted: Survey) -> Entry | None:
-        """An explore-then-commit experiment's next stage, if it has been reached."""
-        finding = self._analysis.findings.get(entry.name)
-        if not finding or finding.exploration_end_ms is None or entry.paused:
-            return None
-        if entry.exploration:
-            settled = counted.taken_s >= self._settles_s[entry.name, entry.exploration]
-            return replace(entry, winner=finding.exploration_best) if settled else None
-        ended_ms, window_ms = finding.exploration_end_ms, entry.definition.window_ms
-        if not _is_live(counted, _monotonic_s(min(ended_ms, now_ms()))):
-            return None  # earlier impressions may still be unread
-        # Events dated long ago may still be on their way in, so some wait is always kept.
-        wait_ms = min(window_ms, _LIVE_S * 1000)
-        settled_ms = max(min(ended_ms, now_ms()) + window_ms, now_ms()) + wait_ms
-        return replace(entry, exploration=Exploration(ended_ms, settled_ms))
-
-
-def _is_live(counted: Survey | None, at_s: float | None = None) -> bool:
-    """Whether counting has come close to that moment, or else to the present."""
-    return counted is not None and counted.taken_s + _LIVE_S >= (at_s or time.monotonic())
-
-
-def _monotonic_s(time_ms: float) -> float:
-    return time.monotonic() + (time_ms - now_ms()) / 1000
+    def _whole(self, level: set[int]) -> list[Entry]:
+        return [e for e in self._catalog.live if e.number in level and not e.outgoing]
 
 
 def _sighted(allocation: Allocation) -> _Sighting:
     seen_s = time.monotonic()
-    dated_s = _monotonic_s(datetime.fromisoformat(allocation.updated_at).timestamp() * 1000)
+    dated_s = monotonic_s(datetime.fromisoformat(allocation.updated_at).timestamp() * 1000)
     return _Sighting(allocation.version, seen_s, min(dated_s, seen_s))

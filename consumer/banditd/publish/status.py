@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from banditd.experiments.entry import Entry
@@ -38,7 +39,9 @@ def build_status(
     findings: dict[str, Finding],
     allocations: dict[str, Allocation],
     redis_memory: list[dict[str, Any]],
+    archived: dict[str, ExperimentStatus],
 ) -> Status:
+    """`entries` are live ones."""
     shards = read_progress(store)
     unmatched = read_unmatched_shares(store, [entry.shown for entry in entries])
     experiments = {
@@ -64,7 +67,7 @@ def build_status(
         *_carried_notices(store, entries),
         *_memory_notices(memory),
     ]
-    return Status(experiments, *read_outcomes(store), notices, memory)
+    return Status(experiments | archived, *read_outcomes(store), notices, memory)
 
 
 def _carried_notices(store: Store, entries: list[Entry]) -> Iterator[str]:
@@ -123,6 +126,7 @@ def _experiment(
         better=definition.better,
         margin=definition.margin,
         unmatched_share=unmatched_share,
+        ends=datetime.fromtimestamp(entry.ends_ms / 1000, UTC) if entry.ends_ms else None,
         segments=list(_segments(entry, finding, allocation)),
         segment_findings=found.segments,
     )

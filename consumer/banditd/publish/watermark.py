@@ -1,7 +1,9 @@
 """How far counting has come, judged by offsets alone, so that no clock can mislead it."""
 
+import time
 from dataclasses import dataclass
 
+from banditd.clock import now_ms
 from banditd.kafka.cluster import locate
 from banditd.kafka.survey import Survey
 from banditd.store.checkpoints import Checkpoints, read_checkpoints
@@ -9,6 +11,7 @@ from banditd.store.connection import Store
 from banditd.store.log import read_heads
 from banditd.store.progress import read_progress
 
+LIVE_S = 5  # reading that is this close to the present counts as live, and not as a backlog
 _MOST_GOALS = 64
 
 
@@ -71,6 +74,15 @@ class Watermark:
             partition in survey.ends and self._offsets.get(partition, -1) >= survey.ends[partition]
             for partition in survey.partitions
         )
+
+
+def is_live(counted: Survey | None, at_s: float | None = None) -> bool:
+    """Whether counting has come close to that moment, or else to the present."""
+    return counted is not None and counted.taken_s + LIVE_S >= (at_s or time.monotonic())
+
+
+def monotonic_s(time_ms: float) -> float:
+    return time.monotonic() + (time_ms - now_ms()) / 1000
 
 
 def _appended(shards: list[Checkpoints], survey: Survey) -> dict[str, int]:

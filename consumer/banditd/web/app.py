@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Info
+from starlette.applications import Starlette
+from starlette.routing import BaseRoute, Mount
 from xxhash import xxh3_64_hexdigest
 
 from banditd.web.growthbook import features
@@ -32,9 +34,30 @@ class Response(NamedTuple):
     etag: str | None = None
 
 
+def build_app(
+    config: Config,
+    view: Callable[[], View],
+    vitals: Vitals,
+    ends: Callable[[], dict[str, int]],
+    operator_routes: list[BaseRoute],
+) -> Any:
+    rest = App(config, view, vitals, ends)
+    operators = Starlette(routes=[*operator_routes, Mount("", rest)])
+
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        public = scope["server"][1] == config.http.edge_port
+        await (rest if public else operators)(scope, receive, send)
+
+    return app
+
+
 class App:
     def __init__(
-        self, config: Config, view: View, vitals: Vitals, ends: Callable[[], dict[str, int]]
+        self,
+        config: Config,
+        view: Callable[[], View],
+        vitals: Vitals,
+        ends: Callable[[], dict[str, int]],
     ) -> None:
         self.view = view
         self._edge_port = config.http.edge_port
@@ -72,7 +95,7 @@ class App:
         await send({"type": "http.response.body", "body": body})
 
     def _for_edges(self, path: str) -> Response | None:
-        view = self.view
+        view = self.view()
         if path.startswith(_ONE_ALLOCATION):
             name = path.removeprefix(_ONE_ALLOCATION)
             if name not in view.documents:
@@ -83,7 +106,7 @@ class App:
         return _features(view) if path == self._features_path else None
 
     async def _for_operators(self, path: str) -> Response | None:
-        view = self.view
+        view = self.view()
         match path:
             case "/v1/status":
                 return _status(view)

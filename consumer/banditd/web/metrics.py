@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 from prometheus_client import generate_latest
@@ -11,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from banditd.web.view import View
 from banditd.web.vitals import Vitals
-from banditd_schemas.status import Interval
+from banditd_schemas.status import ExperimentStatus, Interval
 
 _REGRET = {
     "estimate": "Reward given up against always playing the best arm (posterior mean)",
@@ -48,8 +49,12 @@ class Scrape:
         yield from self._answers()
         yield from self._pipeline()
 
+    @cached_property
+    def _live(self) -> list[tuple[str, ExperimentStatus]]:
+        return [(n, e) for n, e in self.view.status.experiments.items() if e.state != "archived"]
+
     def _experiments(self) -> Iterator[Metric]:
-        experiments = self.view.status.experiments.items()
+        experiments = self._live
         for field, meaning in _REGRET.items():
             samples = (([name], getattr(each.regret, field)) for name, each in experiments)
             yield _gauge(f"regret_{field}", meaning, ["experiment"], samples)
@@ -97,7 +102,7 @@ class Scrape:
 
     def _answers(self) -> Iterator[Metric]:
         """A figure that is unknown or cannot matter has no series, which keeps scrapes small."""
-        experiments = self.view.status.experiments.items()
+        experiments = self._live
         by_arm, by_metric = ["experiment", "arm"], ["experiment", "metric", "arm"]
         yield from _intervals(
             "saved",
