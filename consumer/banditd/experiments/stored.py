@@ -6,7 +6,6 @@ that uses a new key is affected. A default must therefore never change; a test h
 """
 
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -16,15 +15,19 @@ from msgspec.structs import replace
 from banditd.experiments.catalog import Catalog
 from banditd.experiments.entry import Entry, Format1
 from banditd_schemas.experiment import Experiment, Metric
-from banditd_schemas.limits import MAX_EXPERIMENTS
 
 Document = dict[str, Any]
+
+_last: dict[bytes, Entry] = {}  # from one catalog to the next, nearly all entries are the same
 
 
 def decode_catalog(stored: bytes) -> Catalog:
     parts = msgspec.json.decode(stored, type=dict[str, msgspec.Raw])
     each = msgspec.json.decode(parts.pop("entries"), type=dict[str, msgspec.Raw])
-    entries = {name: _catalogued(bytes(entry)) for name, entry in each.items()}
+    texts = {name: bytes(entry) for name, entry in each.items()}
+    entries = {n: _last.get(t) or _entry(msgspec.json.decode(t)) for n, t in texts.items()}
+    _last.clear()
+    _last.update(zip(texts.values(), entries.values(), strict=True))
     document = _whole({key: msgspec.json.decode(part) for key, part in parts.items()})
     catalog = msgspec.convert(document, Catalog)
     return replace(catalog, entries=entries, unread=_unknown(document, Catalog))
@@ -37,12 +40,6 @@ def decode_entry(stored: bytes | str) -> Entry:
     incarnation = document.pop("incarnation", 0)
     entry = _entry(document)
     return entry if entry.number else replace(entry, format_1=Format1(incarnation, 0))
-
-
-@lru_cache(2 * MAX_EXPERIMENTS)
-def _catalogued(stored: bytes) -> Entry:
-    """From one catalog to the next, nearly all entries are the same."""
-    return _entry(msgspec.json.decode(stored))
 
 
 def _entry(document: Document) -> Entry:

@@ -184,13 +184,12 @@ class Refresh:
 
     def _archive(self, counted: Survey, level: set[int], status: Status) -> None:
         """The result is stored first, so that a crash in between loses nothing."""
-        store = self._services.store
+        store, now = self._services.store, now_ms()
         over = [e for e in self._whole(level) if self._lifecycle.is_over(e, counted)]
         over = over[:_MOST_ARCHIVED_AT_ONCE]
-        made = {e.name: make_result(store, e, status.experiments[e.name]).encode() for e in over}
-        write_results(store, made)
-        self._change([replace(entry, archived_ms=now_ms(), since={}) for entry in over])
-        now = now_ms()
+        made = {e.name: make_result(store, e, status.experiments[e.name], now) for e in over}
+        write_results(store, {name: result.encode() for name, result in made.items()})
+        self._change([replace(entry, archived_ms=now, since={}) for entry in over])
         lapsed = [e for e in self._catalog.entries.values() if e.has_lapsed(now)]
         if lapsed := [entry for entry in lapsed if self.publisher.has_sent(entry)]:
             self._catalog = remove_lapsed(store, self._catalog, lapsed)

@@ -17,7 +17,7 @@ from banditd_schemas.status import ExperimentStatus
 _MOST_PERIODS = 24  # enough for a plot
 
 
-def make_result(store: Store, entry: Entry, status: ExperimentStatus) -> Result:
+def make_result(store: Store, entry: Entry, status: ExperimentStatus, archived_ms: int) -> Result:
     counts = _unsegmented(ledger.to_counts(*ledger.read_ledgers(store, [entry])))
     starts_ms = gather(counts.of_metric(0), len(entry.slots), now_ms()).starts_ms
     if len(starts_ms):
@@ -25,7 +25,7 @@ def make_result(store: Store, entry: Entry, status: ExperimentStatus) -> Result:
         counts = counts.at(np.unique(starts_ms[starts_ms.searchsorted(evenly_ms)]))
     calendar = _unsegmented(ledger.read_calendar(store, entry)).floored(1)
     status = msgspec.structs.replace(status, state="archived")
-    return Result(entry.number, status, ledger.to_bytes(counts), ledger.to_bytes(calendar))
+    return Result(archived_ms, status, ledger.to_bytes(counts), ledger.to_bytes(calendar))
 
 
 def _unsegmented(counts: Counts) -> Counts:
@@ -40,16 +40,16 @@ class Results:
         self._known: dict[tuple[str, int], tuple[bytes, ExperimentStatus]] = {}
 
     def statuses(self, archived: list[Entry]) -> dict[str, ExperimentStatus]:
-        keys = [(entry.name, entry.number) for entry in archived]
-        unknown = (name for name, number in keys if (name, number) not in self._known)
+        keys = [(entry.name, entry.archived_ms) for entry in archived]
+        unknown = (name for name, at_ms in keys if (name, at_ms) not in self._known)
         for name, stored in read_results(self._store, unknown).items():
             result = Result.decode(stored)
-            self._known[name, result.number] = stored, result.status
+            self._known[name, result.archived_ms] = stored, result.status
         self._known = {key: self._known[key] for key in keys if key in self._known}
         return {name: status for (name, _), (_, status) in self._known.items()}
 
     def encoded(self, entry: Entry) -> bytes | None:
-        known = None if entry.deleted else self._known.get((entry.name, entry.number))
+        known = None if entry.deleted else self._known.get((entry.name, entry.archived_ms))
         return known[0] if known else None
 
     def mend(self) -> None:

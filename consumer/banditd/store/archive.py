@@ -15,7 +15,7 @@ _FIELDS_PER_CALL = 500
 
 
 class Result(Struct, frozen=True):
-    number: int  # the experiment's
+    archived_ms: int  # tells it from the result of an earlier experiment of that name
     status: ExperimentStatus
     ledger: bytes  # with few periods and no segments
     calendar: bytes
@@ -35,7 +35,7 @@ def read_results(store: Store, names: Iterable[str]) -> dict[str, bytes]:
 def read_result(store: Store, entry: Entry) -> Result | None:
     stored = read_results(store, [entry.name]).get(entry.name)
     result = Result.decode(stored) if stored else None
-    return result if result and result.number == entry.number else None
+    return result if result and result.archived_ms == entry.archived_ms else None
 
 
 def write_results(store: Store, results: dict[str, bytes]) -> None:
