@@ -8,7 +8,7 @@ from pathlib import Path
 
 from banditd_sim.services.kafka_server import KafkaServer
 from banditd_sim.services.redis_server import RedisServer
-from benchmarks import commands, memory, serving, steady, throughput
+from benchmarks import commands, memory, newsroom, serving, steady, throughput
 from benchmarks.contenders import DURABLE, settings_for
 from benchmarks.workload import DAY_MS, PARTITIONS, WINDOW_MS, Workload
 from tests.support.rig import Rig
@@ -61,13 +61,18 @@ def refresh(kafka, options):
             serving.refresh(rig, experiments, arms)
 
 
+def month(kafka, options):
+    with new_rig(kafka) as rig:
+        newsroom.month(rig)
+
+
 def tools(kafka, options):
     with new_rig(kafka) as rig:
         commands.commands(rig)
 
 
-_THROUGHPUT = throughput.release, throughput.peers, throughput.shapes
-PARTS = {f.__name__: f for f in (*_THROUGHPUT, live, backlog, rebuild, refresh, tools)}
+_THROUGHPUT = throughput.release, throughput.peers, throughput.shapes, throughput.crowd
+PARTS = {f.__name__: f for f in (*_THROUGHPUT, live, backlog, rebuild, refresh, month, tools)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of: {', '.join(PARTS)}")

@@ -25,6 +25,7 @@ from banditd_sim.services.process import Process
 from banditd_sim.services.programs import cached
 from banditd_sim.services.redis_server import RedisServer
 from banditd_sim.services.replica import Replica
+from benchmarks import newsroom
 from benchmarks.formats import SEGMENTS, reading
 from benchmarks.workload import MEMORY_MS, PARTITIONS, WINDOW_MS
 
@@ -53,7 +54,7 @@ def settings_for(workload, brokers, redis_url):
 
 
 @contextmanager
-def banditd(folder, brokers, workload, replicas=1, commit=None):
+def banditd(folder, brokers, workload, replicas=1, commit=None, creating=False):
     """This checkout, or the given commit of it. Redis has its AOF on, as the manual advises."""
     with (
         RedisServer(folder, *DURABLE) as server,
@@ -62,6 +63,8 @@ def banditd(folder, brokers, workload, replicas=1, commit=None):
     ):
         if workload.transform:
             settings["events"] = settings["events"] | {"transform": "(.batch // [.])[]"}
+        if creating:
+            settings["http"] = {"admin_token": newsroom.TOKEN}
         programs = {f"program {i}": Replica(folder, settings) for i in range(replicas)}
         for replica in programs.values():
             if commit:
@@ -69,12 +72,15 @@ def banditd(folder, brokers, workload, replicas=1, commit=None):
             replica.start(wait=False)
             stack.callback(replica.stop)
         store = Store(load_config(replica.config))
+        if creating:
+            stack.enter_context(newsroom.creating(replica))
 
         def counts():
             return {
                 (name, arm): [each.impressions, each.conversions]
                 for name, experiment in read_status(store).experiments.items()
                 for arm, each in experiment.arms.items()
+                if name in settings["experiments"]
             }
 
         yield Running(programs | {"redis": server}, lambda: counted(store), counts)

@@ -51,7 +51,6 @@ def shapes(kafka, options):
     usual = Workload("usual", options.records)
     changes = {
         "one experiment, native JSON": {},
-        "1,000 experiments of 10 arms": {"experiments": 1000, "arms": 10},
         "120 days, so that people are forgotten": {"windows": 120 * DAY_MS / WINDOW_MS},
         "a tenth of the records": {"records": options.records // 10},
         "three attributes on each impression, unread": {"encode": formats.attributed},
@@ -67,6 +66,17 @@ def shapes(kafka, options):
     entries = {
         label: (banditd, replace(usual, topic=f"shape{i}", **change))
         for i, (label, change) in enumerate(changes.items())
+    }
+    compare(kafka, entries, options.rounds)
+
+
+def crowd(kafka, options):
+    one = Workload("one", options.records)
+    many = replace(one, topic="many", experiments=1000, arms=10)
+    entries = {
+        "one experiment": (banditd, one),
+        "1,000 experiments of 10 arms": (banditd, many),
+        "the same, with one more created each second": (partial(banditd, creating=True), many),
     }
     compare(kafka, entries, options.rounds)
 
