@@ -19,8 +19,8 @@ _SPREADS = np.array([0.05, 0.1, 0.2, 0.4])  # as shares of the reward
 # These four were tuned on the four segments-* scenarios, with no delay or drift. A readier prior
 # finds a corner sooner, and costs more where segments are alike.
 _SPREAD_PRIOR = np.array([0.15, 0.4, 0.35, 0.1])
-_MAIN_ODDS = 0.8  # that a term's spread is not 0
-_PAIR_ODDS = 0.25
+_MAIN_ODDS = 0.55  # that a term's spread is not 0
+_PAIR_ODDS = 0.16
 _HEREDITY = 0.3  # what each attribute that matters adds to the odds of its pairs
 _SWEEPS = 2
 _TINY = 1e-9

@@ -16,8 +16,8 @@ from banditd_schemas.experiment import Experiment
 _PRIOR_CONVERSIONS = 10  # a period's rough baseline counts for half once it rests on this many
 # A segment's arms get a bonus for doubt, and are then drawn more narrowly than Thompson sampling
 # would, which explores too much among many segments. Tuned on the four segments-* scenarios.
-_OPTIMISM = 0.5  # standard deviations
-_NARROWING = 0.15  # of the variance
+_OPTIMISM = 0.9  # standard deviations
+_NARROWING = 0.1  # of the variance
 # Traffic is split on an attribute only while the counts favour that it matters. The split grows
 # from nothing over this much log evidence, so that weights never jump.
 _WHOLE_SPLIT_EVIDENCE = 0.2
