@@ -13,6 +13,8 @@ pytest.register_assert_rewrite("tests.support.rig", "tests.support.direct")
 from tests.support.rig import Rig  # noqa: E402
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# A broker lives for seconds here, and the optimising compiler would only take the tests' cores.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
 settings.register_profile(
     "seeded",
     derandomize=True,
