@@ -1,10 +1,13 @@
 """A whole client: gives a user the same arm as every other edge does."""
 
+import struct
+
 
 def fnv1a(text):
+    """Over UTF-16 code units, as JavaScript's `charCodeAt` gives them."""
     state = 0x811C9DC5
-    for character in text:
-        state = (state ^ ord(character)) * 0x01000193 % 2**32
+    for (unit,) in struct.iter_unpack("<H", text.encode("utf-16-le", "surrogatepass")):
+        state = (state ^ unit) * 0x01000193 % 2**32
     return state
 
 

@@ -1,6 +1,10 @@
 """What edges read."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import product
+from operator import itemgetter
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -12,6 +16,7 @@ from banditd_schemas.segments import OTHER, spelled
 POINTS = 10_000  # weights are whole numbers of these
 
 Range = tuple[str, int, int]  # an arm, its first bucket, and the one after its last
+_END = itemgetter(2)
 State = Literal["running", "paused", "concluded"]
 
 
@@ -23,7 +28,7 @@ class SegmentAllocation(Struct, frozen=True):
     ranges: tuple[Range, ...]
 
 
-class Allocation(Struct, frozen=True):
+class Allocation(Struct, frozen=True, dict=True):  # `dict` holds the cached properties
     """How one experiment's traffic is to be split."""
 
     experiment: str
@@ -51,26 +56,55 @@ class Allocation(Struct, frozen=True):
 
     def split_for(self, user: Mapping[str, object]) -> "SegmentAllocation | Allocation":
         """`user` has their attributes."""
-        values = {name: self._declared(name, user.get(name)) for name in self.attributes}
-        fitting = (s for s in self.segments if all(values[k] in v for k, v in s.when.items()))
-        return next(fitting, self)
+        if not self.segments:
+            return self
+        values = [
+            declared.get(folded(spelled(user.get(name))), OTHER)
+            for name, declared in self._by_folded_value.items()
+        ]
+        return self._segment_by_values.get(tuple(values), self)
 
     def arm_of(self, unit_id: str, user: Mapping[str, object] = {}) -> str:
-        point, split = bucket(self.experiment, unit_id), self.split_for(user)
-        return next(arm for arm, _, end in split.ranges if point < end)
+        point, ranges = _bucket(self._seed, unit_id), self.split_for(user).ranges
+        return ranges[bisect_right(ranges, point, key=_END)][0]
 
-    def _declared(self, name: str, value: object) -> str:
-        wanted = folded(spelled(value))
-        return next((each for each in self.attributes[name] if folded(each) == wanted), OTHER)
+    @cached_property
+    def _seed(self) -> int:
+        return _fnv1a(_utf16_units(self.experiment))
+
+    @cached_property
+    def _by_folded_value(self) -> dict[str, dict[str, str]]:
+        return {name: {folded(v): v for v in values} for name, values in self.attributes.items()}
+
+    @cached_property
+    def _segment_by_values(self) -> dict[tuple[str, ...], SegmentAllocation]:
+        """The first segment that matches each combination of the attributes' values."""
+        any_value = {name: (*values, OTHER) for name, values in self.attributes.items()}
+        return {
+            values: segment
+            for segment in reversed(self.segments)
+            for values in product(*(any_value | segment.when).values())
+        }
 
 
 def bucket(experiment: str, unit_id: str) -> int:
     """The one hashing rule. It is GrowthBook's second, so that their SDKs agree."""
-    return _fnv1a(str(_fnv1a(experiment + unit_id))) % POINTS
+    return _bucket(_fnv1a(_utf16_units(experiment)), unit_id)
 
 
-def _fnv1a(text: str) -> int:
-    state = 0x811C9DC5
-    for character in text:
-        state = (state ^ ord(character)) * 0x01000193 & 0xFFFFFFFF
+def _bucket(seed: int, unit_id: str) -> int:
+    """`seed` is the hash of the experiment's name, from which that of the id goes on."""
+    return _fnv1a(b"%d" % _fnv1a(_utf16_units(unit_id), seed)) % POINTS
+
+
+def _utf16_units(text: str) -> Iterable[int]:
+    """As JavaScript's `charCodeAt` gives them, lone surrogates included."""
+    if text.isascii():
+        return text.encode()
+    return memoryview(text.encode("utf-16", "surrogatepass")).cast("H")[1:]  # after the BOM
+
+
+def _fnv1a(units: Iterable[int], state: int = 0x811C9DC5) -> int:
+    for unit in units:
+        state = (state ^ unit) * 0x01000193 & 0xFFFFFFFF
     return state

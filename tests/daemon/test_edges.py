@@ -15,7 +15,7 @@ from examples.edges.assign import assign
 from tests.support.node import run_node
 from tests.support.rig import eventually, traffic
 
-USERS = [*(f"u-{i}" for i in range(2000)), "ünï", "用户"]
+USERS = [*(f"u-{i}" for i in range(2000)), "ünï", "用户", "u-😀"]
 
 
 @pytest.fixture
