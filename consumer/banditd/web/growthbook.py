@@ -83,7 +83,7 @@ def _feature(allocation: Allocation, id_attribute: str) -> dict[str, Any]:
 def _rule(allocation: Allocation, ranges: tuple[Range, ...]) -> dict[str, Any]:
     concluded = allocation.state == "concluded"
     if not concluded:
-        # A sticky user keeps their arm only if `meta` lists it, so each has at least an empty range.
+        # A sticky user keeps their arm only if `meta` lists it, if only with an empty range.
         served = {arm for arm, _, _ in ranges}
         ranges = (*ranges, *((arm, 0, 0) for arm in allocation.weights if arm not in served))
     if len(ranges) == 1:  # an SDK tracks no impressions for a rule with one variation
