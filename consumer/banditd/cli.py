@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from banditd.errors import UserError
 from banditd.terminal import new_app, run_app
 
 if TYPE_CHECKING:
@@ -12,8 +13,24 @@ if TYPE_CHECKING:
 
 app = new_app("Multi-armed bandit experiments on your own Kafka and Redis.")
 
+
+def _usual_file() -> Path:
+    if not (path := Path("banditd.toml")).exists():
+        raise UserError("there is no ./banditd.toml: give --config FILE, or set BANDITD_CONFIG")
+    return path
+
+
 ConfigFile = Annotated[
-    Path, typer.Option("--config", "-c", metavar="FILE", help="The TOML configuration.")
+    Path,
+    typer.Option(
+        "--config",
+        "-c",
+        metavar="FILE",
+        envvar="BANDITD_CONFIG",
+        default_factory=_usual_file,
+        show_default="./banditd.toml",
+        help="The TOML configuration.",
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -27,11 +44,15 @@ def run(config: ConfigFile) -> None:
 
 
 @app.command()
-def status(config: ConfigFile, as_json: AsJson = False) -> None:
-    """Show arms, counts, weights, lift, the verdict and regret."""
+def status(
+    config: ConfigFile,
+    experiment: Annotated[str | None, typer.Argument()] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show arms, counts, weights, lift, the verdict and regret; of many, a line each."""
     from banditd.commands.status import show_status
 
-    show_status(_load(config), as_json=as_json)
+    show_status(_load(config), experiment, as_json=as_json)
 
 
 @app.command()
@@ -66,11 +87,12 @@ def check(
 def apply(
     config: ConfigFile,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Add or change the file's experiments on every replica, live."""
     from banditd.commands.manage import apply
 
-    apply(_load(config), dry_run=dry_run)
+    apply(_load(config), dry_run=dry_run, as_json=as_json)
 
 
 @app.command()

@@ -1,8 +1,10 @@
 """`banditd status`. It reads Redis alone, so it works while no daemon runs."""
 
 from collections.abc import Iterator
+from heapq import nlargest
 
 import msgspec
+from rich.cells import cell_len
 from rich.console import Group
 
 from banditd.clock import now_ms
@@ -13,16 +15,21 @@ from banditd.publish.analysis import Analysis
 from banditd.publish.results import Results
 from banditd.publish.status import build_status
 from banditd.report.answers import breaches, starvation
-from banditd.report.cautions import cautions
+from banditd.report.cautions import cautions, notices_about
 from banditd.report.segments import who_wins_where
 from banditd.report.wording import amount, change, listed, percent, roughly, span, state_of
 from banditd.store.allocations import read_allocations
-from banditd.store.catalog import read_catalog
+from banditd.store.catalog import read_catalog, with_lapsed
 from banditd.store.connection import Store
 from banditd.tables import console, table
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
 from banditd_schemas.status import ExperimentStatus, Interval, MetricStatus, Status
+
+_MOST_IN_FULL = 5
+_MOST_ARCHIVED = 10
+_MOST_NOTICES = 20
+_WIDEST = 48  # a longer name pushes its own line out, and not every line
 
 
 def read_status(store: Store) -> Status:
@@ -47,21 +54,58 @@ def status_of(store: Store, entries: list[Entry]) -> Status:
     return build_status(store, entries, analysis.findings, allocations, store.memory(), archived)
 
 
-def show_status(config: Config, *, as_json: bool) -> None:
-    status = read_status(Store(config))
+def show_status(config: Config, name: str | None = None, *, as_json: bool) -> None:
+    store = Store(config)
+    catalog = read_experiments(store)
+    if name is not None:
+        entries = [with_lapsed(store, catalog, [name]).find(name)]
+    elif as_json:
+        entries = catalog.live + catalog.archived
+    else:
+        entries = catalog.live + nlargest(_MOST_ARCHIVED, catalog.archived, lambda e: e.archived_ms)
+    status = status_of(store, entries)
+    if name is not None:
+        names = {name, *catalog.entries, *config.experiments}
+        status.notices = notices_about(name, status.notices, names)
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(status)).decode())
         return
     out = console()
-    for name, experiment in status.experiments.items():
-        out.print(render_experiment(name, experiment), "")
+    if len(entries) <= _MOST_IN_FULL:
+        for each, experiment in status.experiments.items():
+            out.print(render_experiment(each, experiment), "")
+    else:
+        print(*_overview(status.experiments), "", sep="\n")
+        if (more := len(catalog.archived) - _MOST_ARCHIVED) > 0:
+            out.print(f"{more:,} more were archived earlier")
+        out.print("`banditd status NAME` shows one in full")
     counts = msgspec.structs.asdict(status.events)
     out.print("events: " + ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
     for reason, count in status.rejected_by_reason.items():
         if count:
             out.print(f"rejected as {reason}: {count:,}")
-    for notice in status.notices:
+    for notice in status.notices[:_MOST_NOTICES]:
         out.print(f"notice: {notice}")
+    if (more := len(status.notices) - _MOST_NOTICES) > 0:
+        out.print(f"and {more:,} more notices; --json lists them")
+
+
+def _overview(experiments: dict[str, ExperimentStatus]) -> Iterator[str]:
+    """Padded here, as Rich takes a second to lay out a thousand rows."""
+    rows = [("experiment", "state", "impressions", "conversions", "verdict")]
+    for name, each in experiments.items():
+        impressions = sum(arm.impressions for arm in each.arms.values())
+        conversions = sum(arm.conversions for arm in each.arms.values())
+        verdict = _verdict(each) + ("; a guardrail is breached" if breaches(each) else "")
+        state = state_of(each.state, each.winner)
+        rows.append((name, state, f"{impressions:,}", f"{conversions:,}", verdict))
+    widths = [min(max(map(cell_len, column)), _WIDEST) for column in zip(*rows, strict=True)]
+    for name, state, shown, converted, verdict in rows:
+        left = (
+            text + " " * (w - cell_len(text))
+            for text, w in zip((name, state), widths[:2], strict=True)
+        )
+        yield "  ".join([*left, shown.rjust(widths[2]), converted.rjust(widths[3]), verdict])
 
 
 def render_experiment(name: str, experiment: ExperimentStatus) -> Group:
