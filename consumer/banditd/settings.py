@@ -20,6 +20,14 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _DEEP_KEY = re.compile(r"^[\[\t ]*+(?:[\w\"' -]++\.){32}", re.MULTILINE)
 
 
+class Fault(UserError):
+    """Something wrong with one key."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key}: {problem}" if key else problem)
+        self.key = key
+
+
 def load_config(path: Path) -> Config:
     document = read_toml(path)
     for section in document.keys() - {"experiments", "events"}:
@@ -48,13 +56,19 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def validate(document: dict[str, Any], kind: type[T], source: str) -> T:
     try:
-        return msgspec.convert(document, kind, strict=False)
-    except msgspec.ValidationError as error:
-        fault = _find_fault(document, inspect.type_info(kind), "") or str(error)
+        return convert(document, kind)
+    except Fault as fault:
         raise UserError(f"{source}: {fault}") from None
 
 
-def _find_fault(table: Any, info: inspect.Type, prefix: str) -> str | None:
+def convert(document: dict[str, Any], kind: type[T]) -> T:
+    try:
+        return msgspec.convert(document, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise _find_fault(document, inspect.type_info(kind), "") or Fault("", str(error)) from None
+
+
+def _find_fault(table: Any, info: inspect.Type, prefix: str) -> Fault | None:
     """The first thing wrong below `table`. Values are never quoted, as some are secrets."""
     while isinstance(info, inspect.Metadata | inspect.UnionType):
         info = info.type if isinstance(info, inspect.Metadata) else info.types[0]
@@ -67,20 +81,21 @@ def _find_fault(table: Any, info: inspect.Type, prefix: str) -> str | None:
         return None
     types = {field.name: field.type for field in msgspec.structs.fields(info.cls)}
     for key in sorted(table.keys() - types.keys()):
-        return f"{prefix}{key}: unknown key; allowed: {', '.join(types)}"
+        return Fault(prefix + key, f"unknown key; allowed: {', '.join(types)}")
     for field in info.fields:
         if field.name in table:
             try:
                 msgspec.convert(table[field.name], types[field.name], strict=False)
             except msgspec.ValidationError:
                 deeper = _find_fault(table[field.name], field.type, f"{prefix}{field.name}.")
-                return deeper or f"{prefix}{field.name}: must be {_allowed(field.type)}"
+                return deeper or Fault(prefix + field.name, f"must be {_allowed(field.type)}")
         elif field.required:
-            return f"{prefix}{field.name}: is missing; it must be {_allowed(field.type)}"
+            return Fault(prefix + field.name, f"is missing; it must be {_allowed(field.type)}")
     try:
         msgspec.convert(table, info.cls, strict=False)
     except msgspec.ValidationError as error:
-        return f"{prefix}{error}"
+        key, named, problem = str(error).partition(": ")  # as each `__post_init__` words it
+        return Fault(prefix + key, problem) if named else Fault(prefix.rstrip("."), str(error))
     return None
 
 

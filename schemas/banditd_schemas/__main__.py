@@ -1,4 +1,4 @@
-"""`python -m banditd_schemas FOLDER` writes the JSON Schema files."""
+"""`python -m banditd_schemas FOLDER` writes the JSON Schema files and the OpenAPI description."""
 
 import sys
 from pathlib import Path
@@ -8,6 +8,7 @@ import msgspec
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
 from banditd_schemas.events import Event
+from banditd_schemas.openapi import render_openapi
 from banditd_schemas.status import Status
 
 TYPES = {"event": Event, "allocation": Allocation, "status": Status, "config": Config}
@@ -22,3 +23,4 @@ def render(name: str) -> bytes:
 if __name__ == "__main__":
     for name in TYPES:
         Path(sys.argv[1], f"{name}.schema.json").write_bytes(render(name))
+    Path(sys.argv[1], "openapi.json").write_bytes(render_openapi())
