@@ -48,6 +48,7 @@ def test_a_stock_sdk_comes_to_send_phones_and_desktops_to_different_arms(rig):
         rig.send(events, partition=0)
         time.sleep(0.1)
     assert wrong < 3
+    assert "unusable" not in rig.logs()
     rig.settled()
     assert "The arms' effects depend on device." in rig.command("status").stdout
     assert "Who wins where?" in rig.command("report", "checkout").stdout

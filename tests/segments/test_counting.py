@@ -25,6 +25,7 @@ def by_segment(direct, name="checkout"):
 
 def test_a_trial_stays_in_the_segment_of_its_earliest_impression(redis_url):
     direct = Direct(redis_url, {"checkout": CHECKOUT})
+    assert by_segment(direct) == {}
     direct.feed([impression(1, "A", T0 + 9, attributes={"device": "desktop"})])
     direct.feed([conversion(1, T0 + 10)]).snapshot().take_over()
     direct.feed([impression(1, "A", T0, attributes={"device": " MOBILE ", "member": True})])

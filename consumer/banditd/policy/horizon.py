@@ -18,7 +18,7 @@ _BLUR_FOR_LOSS = 0.6
 
 def horizon_shares(fitted: Posterior, counts: Floats, arms: Mask, remaining: Floats) -> Floats:
     """An arm's index is its mean, plus a bonus for doubt that shrinks as the end nears."""
-    belief, impressions = fitted.belief.only(arms), counts[..., arms, IMPRESSIONS]
+    belief, impressions = fitted.belief.only(arms), counts[..., arms, IMPRESSIONS].clip(min=0)
     shown = impressions.sum(axis=-2) + 1
     # Impressions whose conversions are still on the way will settle their share of the doubt.
     matured = (np.einsum("...p,...pa->...a", fitted.baselines, impressions) + 1) / shown

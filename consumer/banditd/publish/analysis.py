@@ -173,7 +173,7 @@ def _assessed(read: list[_Read], now_ms: int, before_ms: int) -> dict[str, Asses
 
 
 def _segment_totals(entry: Entry, counts: Counts) -> dict[int, Floats]:
-    if not entry.definition.segments:
+    if not (entry.definition.segments and len(counts)):
         return {}
     counts = counts.as_counted()
     numbers = np.unique(counts.segment)
