@@ -182,7 +182,7 @@ def test_a_refusal_names_the_key_and_changes_nothing(api, direct, change, status
         (b'{"arms": ["\xff", "B"]}', 400, "JSON object"),
         (b'{"arms": ["\\ud800", "B"]}', 400, "JSON object"),
         (b'{"ends":' + b"[" * 50_000, 400, "nested"),
-        (b" " * 70_000, 413, "65,536 bytes"),
+        (b" " * 300_000, 413, "256 KiB"),
     ],
     ids=range(6),
 )

@@ -20,7 +20,6 @@ from banditd.web.admin_requests import (
     authorize,
     decode_body,
     decode_name,
-    read_body,
 )
 from banditd_schemas.api import Conclusion, Detail, Listing, Problem, Summary
 from banditd_schemas.experiment import Experiment
@@ -58,7 +57,7 @@ def admin_routes(token: str | None, experiments: Experiments) -> list[BaseRoute]
     async def manage(request: Request) -> Response:
         try:
             authorize(request, token)
-            body = await read_body(request)
+            body = await request.body()  # the server limits its size
             return await in_thread(lambda: _answer(experiments, request, body))
         except Refusal as refusal:
             return _json(Problem(str(refusal), refusal.key), refusal.status)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote_to_bytes
 
 import msgspec
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from banditd.settings import Fault, convert
-from banditd_schemas.limits import MAX_REQUEST_BYTES
 
 T = TypeVar("T")
 
+# A definition shares a Kafka record of 1 MB with its saved counts, which take up to 700 KB.
+_MAX_BODY_BYTES = 256 << 10
 _MAX_DEPTH = 8  # a definition needs 3
 _JSON_TEXT = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 
@@ -67,19 +68,9 @@ def decode_name(quoted: bytes) -> str:
         raise Refusal(422, "name: must be UTF-8, percent-encoded", "name") from None
 
 
-async def read_body(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                raise Refusal(413, f"the body is over {MAX_REQUEST_BYTES:,} bytes")
-    except ClientDisconnect:
-        raise Refusal(400, "the body was cut short") from None
-    return bytes(body)
-
-
 def decode_body(body: bytes, kind: type[T]) -> T:
+    if len(body) > _MAX_BODY_BYTES:
+        raise Refusal(413, f"the body is over {_MAX_BODY_BYTES >> 10} KiB")
     brackets = re.findall(rb"[][{}]", _JSON_TEXT.sub(b"", body))
     if max(accumulate(1 if each in b"[{" else -1 for each in brackets), default=0) > _MAX_DEPTH:
         raise Refusal(400, f"the body is nested more than {_MAX_DEPTH} deep")
