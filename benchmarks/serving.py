@@ -1,6 +1,7 @@
 """Refreshing many experiments, scraping them, and answering edges."""
 
 import asyncio
+import re
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,17 @@ from benchmarks.workload import DAY_MS
 from tests.support.rig import peak_bytes
 
 CONNECTIONS = 8
+
+_CONTEXT = b'{"context":{"targetingKey":"3f2b8c1e-7a54-4d09-b6e3-91c0d5a8f247","device":"mobile"}}'
+_LENGTH = re.compile(rb"content-length: (\d+)")
+REQUESTS = {
+    "GET an allocation": b"GET /v1/allocations/e0 HTTP/1.1\r\nHost: banditd\r\n\r\n",
+    "OFREP evaluation": (
+        b"POST /ofrep/v1/evaluate/flags/e0 HTTP/1.1\r\nHost: banditd\r\n"
+        b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
+        % (len(_CONTEXT), _CONTEXT)
+    ),
+}
 
 
 def refresh(rig, experiments, arms):
@@ -63,23 +75,27 @@ def requests(rig):
     """The rig's topic holds a backlog of over five seconds."""
     replica = rig.start()
     rig.counts_on()
-    _hammer(replica, "while a backlog is read")
+    for kind in REQUESTS:
+        _hammer(replica, kind, "while a backlog is read", seconds=2.5)
     assert rig.metric("consumer_lag") > 0, "the backlog was too short"
     rig.settled(120)
-    _hammer(replica, "idle")
+    for kind in REQUESTS:
+        _hammer(replica, kind, "idle")
 
 
-def _hammer(replica, label, seconds=5):
+def _hammer(replica, kind, label, seconds=5):
     """Each connection asks again as soon as it is answered."""
     host, port = replica.url.removeprefix("http://").split(":")
-    request, waits_s = b"GET /v1/allocations/e0 HTTP/1.1\r\nHost: banditd\r\n\r\n", []
+    request, waits_s = REQUESTS[kind], []
 
     async def ask():
         reader, writer = await asyncio.open_connection(host, port)
         end_s = time.perf_counter() + seconds
         while (started_s := time.perf_counter()) < end_s:
             writer.write(request)
-            assert (await reader.readuntil(b"]]}")).startswith(b"HTTP/1.1 200")
+            head = await reader.readuntil(b"\r\n\r\n")
+            assert head.startswith(b"HTTP/1.1 200")
+            await reader.readexactly(int(_LENGTH.search(head)[1]))
             waits_s.append(time.perf_counter() - started_s)
         writer.close()
 
@@ -88,4 +104,4 @@ def _hammer(replica, label, seconds=5):
 
     uvloop.run(ask_all())
     p99_ms = np.percentile(waits_s, 99) * 1000
-    print(f"GET an allocation, {label}: {len(waits_s) / seconds:,.0f}/s, p99 {p99_ms:.1f} ms")
+    print(f"{kind}, {label}: {len(waits_s) / seconds:,.0f}/s, p99 {p99_ms:.1f} ms")
