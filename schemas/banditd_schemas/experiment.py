@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, ValidationError, convert
 from msgspec.structs import force_setattr
 
 from banditd_schemas.durations import Duration, is_duration, milliseconds
-from banditd_schemas.limits import MAX_ARMS, MAX_METRICS, MAX_SEGMENT_COUNTS
+from banditd_schemas.limits import MAX_ARMS, MAX_METRICS, MAX_SEGMENT_COUNTS, MAX_TIME_MS
 from banditd_schemas.names import check_names, folded
 from banditd_schemas.segments import AttributeValue, Segmentation, check_segments
 
@@ -29,6 +29,7 @@ Positive = Annotated[float, Meta(ge=1e-12, le=1e12, description="a number above 
 PriorCount = Annotated[float, Meta(ge=0.1, le=1e9)]
 
 _ENDS = 'a time with its zone, such as 2027-03-01T18:00:00Z, or a duration such as "6h"'
+_LATEST_START_MS = MAX_TIME_MS // 2  # in 2109
 _USUAL_REMEMBER_MS = milliseconds("30d")
 _LEARNING = {"thompson", "top-two", "horizon"}
 _POLICY_KEYS = {
@@ -203,6 +204,8 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
                 raise ValueError(f"ends: must be {_ENDS}") from None
         if (self.ends_ms(0) or 0) <= self.starts_ms:
             raise ValueError("ends: must be after the experiment starts")
+        if (self.ends_ms(_LATEST_START_MS) or 0) > MAX_TIME_MS:
+            raise ValueError("ends: must be before the year 2248")
 
     def _check_segments(self) -> None:
         try:

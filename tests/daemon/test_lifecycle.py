@@ -29,7 +29,7 @@ def test_ends_is_a_time_or_a_duration_from_the_start():
     for ends in (noon, noon.isoformat(), "12h"):
         assert defined(ends=ends, policy="fixed").ends_ms(T0) == T0 + 12 * HOUR
     assert defined(ends="1h", starts=noon).ends_ms(T0) == T0 + 13 * HOUR
-    for bad in ("soon", "2026-01-01T00:00:00", 5, "0s"):
+    for bad in ("soon", "2026-01-01T00:00:00", 5, "0s", "999999999w"):
         with pytest.raises(msgspec.ValidationError, match="ends: must be"):
             defined(ends=bad)
 

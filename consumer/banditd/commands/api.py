@@ -6,7 +6,6 @@ from threading import Lock
 
 from starlette.routing import BaseRoute
 
-from banditd.clock import now_ms
 from banditd.commands.changes import Changes, NoSuchArm
 from banditd.commands.status import status_of
 from banditd.errors import Unavailable, UserError
@@ -21,7 +20,6 @@ from banditd.web.admin_requests import Conditions, Refusal
 from banditd.web.view import View
 from banditd_schemas.config import Config
 from banditd_schemas.experiment import Experiment
-from banditd_schemas.limits import MAX_TIME_MS
 from banditd_schemas.status import ExperimentStatus
 
 # A change gives an emptied Redis the kept catalog. An old one would revive what has since lapsed.
@@ -130,8 +128,6 @@ class StoredExperiments:
         except ValueError as error:
             problem = str(error).removeprefix("experiments: ")
             raise Refusal(422, f"name: {problem}", "name") from None
-        if (new.ends_ms(now_ms()) or 0) > MAX_TIME_MS:
-            raise Refusal(422, "ends: must be before the year 2248", "ends")
 
 
 def _present(catalog: Catalog, name: str) -> Entry | None:

@@ -4,10 +4,10 @@ import time
 
 from banditd.commands.recovery import read_mirror, recover
 from banditd.errors import UserError
-from banditd.experiments.catalog import Catalog, recounting
+from banditd.experiments.catalog import Catalog, recounting, refuse_archived
 from banditd.ingest.losses import losses
 from banditd.kafka.cluster import Cluster
-from banditd.store.catalog import change_catalog, read_catalog
+from banditd.store.catalog import change_catalog, read_catalog, with_lapsed
 from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import Store
 from banditd.store.ledger import keys_of
@@ -24,7 +24,8 @@ _PATIENCE_S = 30  # without any progress
 def recount(config: Config, name: str, *, wait: bool, partial: bool = False) -> None:
     store = Store(config)
     catalog = recover(config, store)
-    before = catalog.find(name)
+    before = with_lapsed(store, catalog, [name]).find(name)
+    refuse_archived(before)
     if name not in config.experiments:
         raise UserError(f"the file has no experiment {name!r} to take the definition from")
     new = config.experiments[name]

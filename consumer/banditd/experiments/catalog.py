@@ -132,7 +132,7 @@ def unseen(catalog: Catalog, definitions: dict[str, Experiment]) -> dict[str, Ex
 
 def recounting(old: Entry, new: Experiment) -> Entry:
     """The entry that counts again by `new`, while the old counts go on beside it."""
-    _refuse_archived(old)
+    refuse_archived(old)
     return replace(
         _redefined(old, new),
         number=0,
@@ -157,7 +157,7 @@ def rewound(entry: Entry, offsets: dict[str, int]) -> Entry:
     return replace(entry, since=since, outgoing=entry.outgoing and rewound(entry.outgoing, offsets))
 
 
-def _refuse_archived(entry: Entry) -> None:
+def refuse_archived(entry: Entry) -> None:
     if entry.archived_ms:
         raise UserError(
             f"experiments.{entry.name}: it has ended and is archived, so it cannot change; use"
@@ -166,7 +166,7 @@ def _refuse_archived(entry: Entry) -> None:
 
 
 def refuse_unchangeable(entry: Entry) -> None:
-    _refuse_archived(entry)
+    refuse_archived(entry)
     if entry.unread:
         raise UserError(
             f"experiments.{entry.name}: a newer release defined it, so change it with that release;"
