@@ -1,4 +1,5 @@
 import json
+import re
 
 import msgspec
 import pytest
@@ -67,6 +68,7 @@ def test_events_become_the_five_answers_in_each_form_with_redis_alone(direct, re
 
     report("checkout", "--html", tmp_path / "report.html")
     page, printed = (tmp_path / "report.html").read_text(), report("checkout")
+    page = re.sub("</?code>", "`", page)
     for sentence in (s for each in document["answers"].values() for s in each["sentences"]):
         assert sentence in printed
         assert sentence in page

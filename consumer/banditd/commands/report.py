@@ -10,12 +10,12 @@ from banditd.clock import now_ms
 from banditd.commands.status import read_experiments, status_of
 from banditd.errors import UserError
 from banditd.experiments.entry import Entry
-from banditd.model.counts import gather
 from banditd.report.cautions import notices_about
 from banditd.report.comparison import Comparison
 from banditd.report.content import HOW_TO_READ, Report, build_report, caption
 from banditd.report.page import render_page
-from banditd.report.timeline import Timeline, timeline_of
+from banditd.report.segments import dividing_attributes
+from banditd.report.timeline import Timeline, timeline_from
 from banditd.report.wording import UNITS, amount, change, signed, with_span
 from banditd.store.catalog import with_lapsed
 from banditd.store.connection import Store
@@ -23,6 +23,7 @@ from banditd.store.ledger import read_ledgers, to_counts
 from banditd.tables import console, table
 from banditd.terminal import plain
 from banditd_schemas.config import Config
+from banditd_schemas.status import ExperimentStatus
 
 
 def show_report(config: Config, name: str, *, as_json: bool, html: Path | None) -> None:
@@ -48,15 +49,13 @@ def read_report(config: Config, name: str) -> Report:
     if name not in status.experiments:
         raise UserError(f"{name!r} has no report: its counts are unusable")
     notices = notices_about(name, status.notices, {*catalog.entries, *config.experiments})
-    timeline = _read_timeline(store, entry.shown, now)
+    timeline = read_timeline(store, entry, status.experiments[name])
     return build_report(name, status.experiments[name], notices, timeline, now)
 
 
-def _read_timeline(store: Store, entry: Entry, now_ms: int) -> Timeline | None:
-    (ledger,) = read_ledgers(store, [entry])
-    rows = to_counts(ledger).of_metric(0)
-    end_ms = min(int(rows.shown_ms().max(initial=0)), now_ms)
-    return timeline_of(gather(rows, len(entry.slots), now_ms), list(entry.slots), end_ms)
+def read_timeline(store: Store, entry: Entry, status: ExperimentStatus) -> Timeline | None:
+    (ledger,) = read_ledgers(store, [entry.shown])
+    return timeline_from(entry.shown, to_counts(ledger), dividing_attributes(status), now_ms())
 
 
 def _render(report: Report) -> Iterator[RenderableType]:

@@ -49,6 +49,18 @@ def estimate_segment_regret(
     return RegretEstimate(*_summary(lost.sum(axis=-2)), *_summary(saved.sum(axis=-2)))
 
 
+def regret_by_period(fitted: Posterior, impressions: Floats) -> tuple[Floats, Floats]:
+    """(..., period): each period's part of the regret, and of the regret of an even split."""
+    draws, present = _draws(fitted), impressions.cumsum(axis=-2) > 0
+    exposure, arrived = impressions * fitted.baselines[..., None], present.sum(axis=-1)
+    by_arrival = np.argsort(-present.sum(axis=-2), axis=-1)[..., None]
+    best_of_first = np.maximum.accumulate(np.take_along_axis(draws, by_arrival, axis=-2), axis=-2)
+    best = np.take_along_axis(best_of_first.mean(axis=-1), np.maximum(arrived - 1, 0), axis=-1)
+    gaps = (best[..., None] - draws.mean(axis=-1)[..., None, :]) * present
+    evenly = exposure.sum(axis=-1) * gaps.sum(axis=-1) / np.maximum(arrived, 1)
+    return (exposure * gaps).sum(axis=-1), evenly
+
+
 def _draws(fitted: Posterior) -> Floats:
     draws = shrunk_draws(Normal(fitted.reward.mean, fitted.cautious.variance))
     return draws if fitted.better == "higher" else -draws

@@ -1,5 +1,6 @@
 """Reasons not to take an experiment's figures at face value."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from banditd.report.answers import people_in
@@ -30,8 +31,8 @@ def cautions(experiment: ExperimentStatus) -> Iterator[str]:
     if experiment.switched > _MANY_SWITCHED * people > 0:
         yield (
             f"{experiment.switched / people:.0%} of people saw more than one arm. Each counts for"
-            " their first, so the arms may differ by more than is shown. To prevent it, store each"
-            " person's first arm at the edge."
+            " their first, so the arms may differ by more than is shown. To prevent it, turn on"
+            " your SDK's sticky bucketing, or store each person's first arm at the edge."
         )
 
 
@@ -39,7 +40,8 @@ def notices_about(name: str, notices: list[str], names: Collection[str]) -> list
     """A notice that starts with an experiment's name is about that one. Others concern all."""
 
     def subject(notice: str) -> str:
-        named = (each for each in (name, *names) if notice.startswith((f"{each} ", f"{each}: ")))
+        starts = (notice[: gap.start()] for gap in re.finditer("(?=:? )", notice))
+        named = (each for each in starts if each == name or each in names)
         return max(named, key=len, default=name)
 
     return [notice for notice in notices if subject(notice) == name]

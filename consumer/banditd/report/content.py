@@ -8,7 +8,7 @@ from banditd.report import answers
 from banditd.report.cautions import cautions
 from banditd.report.comparison import Comparison, compare
 from banditd.report.segments import who_wins_where
-from banditd.report.timeline import Timeline
+from banditd.report.timeline import Timeline, ending_at
 from banditd.report.wording import state_of
 from banditd_schemas.experiment import Reward
 from banditd_schemas.status import ExperimentStatus
@@ -72,7 +72,7 @@ def build_report(
         reward=own,
         metrics=metrics,
         status=experiment,
-        timeline=timeline,
+        timeline=timeline and ending_at(timeline, experiment.regret),
     )
 
 

@@ -13,6 +13,7 @@ from banditd.report.wording import amount
 
 _COLOURS = 7  # in the style sheet
 _WIDEST_LIFT = 1.0  # an interval is cut off this far beyond the estimates
+_SHORT_MS = 600_000  # a plot of less time than this is labelled in seconds
 _SETTLED_PEOPLE = 100  # a rate over fewer would set the scale with noise
 
 
@@ -82,9 +83,26 @@ def rate_plot(timeline: Timeline, first: list[str]) -> Plot | None:
     return Plot(series, levels, _times(timeline))
 
 
+def regret_plot(timeline: Timeline) -> Plot | None:
+    if not (timeline.regret and timeline.even_split):
+        return None
+    lines = (
+        ("this experiment", "own", timeline.regret),
+        ("an even split", "even", timeline.even_split),
+    )
+    scale, across = _round_scale(0, max(*timeline.regret, *timeline.even_split)), _across(timeline)
+    series = [
+        Series(f"{label}: {amount(totals[-1])}", colour, _points(across, np.array(totals), scale))
+        for label, colour, totals in lines
+    ]
+    return Plot(series, [amount(scale.high), amount(scale.high / 2), "0"], _times(timeline))
+
+
 def _drawn(timeline: Timeline, first: list[str]) -> list[str]:
+    """In the experiment's order, so that an arm keeps its colour when the lead changes."""
     busiest = sorted(timeline.people, key=lambda arm: -timeline.people[arm][-1])
-    return list(dict.fromkeys([*first, *busiest]))[:_COLOURS]
+    chosen = [arm for arm in dict.fromkeys([*first, *busiest]) if arm in timeline.people][:_COLOURS]
+    return [arm for arm in timeline.people if arm in chosen]
 
 
 def _round_scale(low: float, high: float) -> Scale:
@@ -106,4 +124,7 @@ def _points(across: Floats, values: Floats, scale: Scale) -> list[tuple[float, f
 
 def _times(timeline: Timeline) -> list[str]:
     ends_ms = timeline.times_ms[0], timeline.times_ms[-1]
-    return [f"{datetime.fromtimestamp(ms // 1000, UTC):%Y-%m-%d %H:%M} UTC" for ms in ends_ms]
+    clock = "%H:%M:%S" if ends_ms[1] - ends_ms[0] < _SHORT_MS else "%H:%M"
+    start, end = (datetime.fromtimestamp(ms // 1000, UTC) for ms in ends_ms)
+    last_day = "" if end.date() == start.date() else f"{end:%Y-%m-%d} "
+    return [f"{start:%Y-%m-%d} {start:{clock}}", f"{last_day}{end:{clock}} UTC"]

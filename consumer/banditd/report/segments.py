@@ -12,6 +12,8 @@ def who_wins_where(experiment: ExperimentStatus) -> Iterator[str]:
         return
     if not findings.matter:
         yield f"The arms' effects are not shown to depend on {_either(findings.attributes)}."
+        if experiment.verdict.differs_by_segment:
+            yield "Some segments look better off with another arm, but that could still be chance."
     else:
         yield f"The arms' effects depend on {listed(findings.matter)}."
         if others := [each for each in findings.attributes if each not in findings.matter]:
@@ -28,6 +30,27 @@ def who_wins_where(experiment: ExperimentStatus) -> Iterator[str]:
                 f"No impression has a declared value of {attribute}. `banditd check` shows what"
                 " is read."
             )
+
+
+def dividing_attributes(experiment: ExperimentStatus) -> tuple[str, ...]:
+    """Those that the best arm seems to depend on, which takes less evidence than a finding."""
+    if not (findings := experiment.segment_findings):
+        return ()
+    if findings.matter or not experiment.verdict.differs_by_segment:
+        return findings.matter
+    split_on = tuple(each for each in findings.attributes if _moves_weights(experiment, each))
+    return split_on or findings.attributes
+
+
+def _moves_weights(experiment: ExperimentStatus, attribute: str) -> bool:
+    """Whether two segments that differ in nothing else have different weights."""
+    seen: dict[tuple[str, ...], list[float]] = {}
+    for segment in experiment.segments:
+        rest = tuple(value for name, value in segment.when.items() if name != attribute)
+        weights = [arm.weight for arm in segment.arms.values()]
+        if seen.setdefault(rest, weights) != weights:
+            return True
+    return False
 
 
 def place(when: dict[str, str]) -> str:

@@ -59,3 +59,11 @@ def listed(names: Sequence[str]) -> str:
 
 def state_of(state: str, winner: str | None) -> str:
     return f"{state} on {winner}" if winner else state
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are at least two."""
+    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:,.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
