@@ -1,6 +1,7 @@
 PYTHON ?= python3
 RUNS ?= 1000
 BIN := .venv/bin
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive
 LOWEST_TESTS := tests/counting/test_join.py tests/counting/test_people.py tests/counting/test_rewards.py \
 	tests/model/test_best.py tests/report/test_page.py tests/events/test_registry.py \
 	tests/events/test_streams.py \
@@ -11,13 +12,18 @@ LOWEST_TESTS := tests/counting/test_join.py tests/counting/test_people.py tests/
 # Tests start hundreds of processes, each of which would compile NumPy and SciPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lowest lint schemas constraints bench regret segments chaos
+.PHONY: demo test browser lowest lint schemas constraints bench regret segments chaos
 
 demo: .venv/sim
-	$(BIN)/banditd-sim demo
+	$(BIN)/banditd-sim demo $(if $(KEEP),--keep)
 
 test: .venv/dev
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 4 --ignore tests/browser
+
+# The page, in the chromium on PATH. If there is none, Debian's package is installed.
+browser: .venv/dev
+	command -v chromium || { $(AS_ROOT) apt-get update -q && $(AS_ROOT) apt-get install -qy chromium; }
+	$(BIN)/pytest tests/browser
 
 # The oldest release of each direct dependency that pyproject.toml allows.
 lowest: .venv/dev

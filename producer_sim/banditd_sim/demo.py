@@ -48,7 +48,11 @@ def demo(
         settings["http"] = {"port": port} if port else {}
         daemon = stack.enter_context(Replica(folder, settings))
         rates = ", ".join(f"{name} {arm.rate:.0%}" for name, arm in scenario.arms.items())
-        print(f"banditd: {daemon.url}\nTrue rates, which it does not know: {rates}\n", flush=True)
+        print(f"banditd: {daemon.url}\n\nWatch it in a browser: {daemon.url}/")
+        if not keep:
+            print("The page goes when the demo ends, in about 30 s.")
+            print("To keep it: `make demo KEEP=1`, or `banditd-sim demo --keep`.")
+        print(f"\nTrue rates, which it does not know: {rates}\n", flush=True)
 
         config = load_config(daemon.config)
         store = Store(config)
@@ -57,7 +61,8 @@ def demo(
         print()
         show_result(_EXPERIMENT, settled_status(config, store, _EXPERIMENT), fleet)
         if keep:
-            print(f"\nStill running; Ctrl-C ends it. Metrics: {daemon.url}/metrics")
+            print(f"\nStill running; Ctrl-C ends it. The page: {daemon.url}/")
+            print(f"Metrics: {daemon.url}/metrics")
             print(f"Events go to the topic {config.kafka.topic_list[0]} at {config.kafka.brokers}")
             print(f"Try: banditd status --config {daemon.config}", flush=True)
             with suppress(KeyboardInterrupt):
