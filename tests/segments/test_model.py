@@ -87,6 +87,16 @@ def test_findings_and_regret_go_by_each_segment_s_best_arm():
     ]
 
 
+def test_regret_does_not_take_the_gain_from_splitting_for_drift():
+    entry, rates = entry_of(), by_device([0.1, 0.3], [0.3, 0.1])
+    early = counted(entry, lambda **_: [100, 100], rates)
+    late = counted(entry, by_device([2, 198], [198, 2]), rates)
+    counts = np.concatenate([early.history.counts] * 5 + [late.history.counts] * 15, axis=1)
+    segments = Segments(early.shape, early.numbers, History(np.arange(20), counts))
+    found = assess_segmented(entry, [segments], 20)
+    assert found.regret.estimate == pytest.approx(4 * (500 + 30) * 0.2, rel=0.08)
+
+
 def test_base_rates_bias_neither_lift_nor_regret_nor_a_guardrail():
     """B is a fifth better everywhere, and is mostly shown where few convert and many quit."""
     entry = entry_of(metrics={"quits": Metric("quit", better="lower", guardrail=0.1)})

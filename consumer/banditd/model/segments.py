@@ -5,6 +5,7 @@ rate = the segment's baseline x the period's baseline x the arm's effect there
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -28,7 +29,7 @@ class Segments:
     numbers: Ints
     history: History  # its counts are (..., segment, period, arm, column)
 
-    @property
+    @cached_property
     def whole(self) -> History:
         return History(self.history.starts_ms, self.history.counts.sum(axis=-4))
 

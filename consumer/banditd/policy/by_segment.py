@@ -9,7 +9,8 @@ from banditd.model.best import prob_best
 from banditd.model.counts import CONVERSIONS, IMPRESSIONS, Floats, Mask
 from banditd.model.distributions import Normal
 from banditd.model.interactions import Interactions, fit_interactions
-from banditd.model.segments import Segments, segment_baselines
+from banditd.model.posterior import posterior
+from banditd.model.segments import Attributes, Segments, segment_baselines
 from banditd.policy.decide import Decision, Evidence, decide
 from banditd_schemas.experiment import Experiment
 
@@ -21,6 +22,7 @@ _NARROWING = 0.1  # of the variance
 # Traffic is split on an attribute only while the counts favour that it matters. The split grows
 # from nothing over this much log evidence, so that weights never jump.
 _WHOLE_SPLIT_EVIDENCE = 0.2
+_MOST_REFITTED_RATES = 200  # the fit takes time as their cube
 _TINY = 1e-9
 _COMPARING = 0.5  # under top-two, this share of a segment goes on as the whole experiment does
 
@@ -74,13 +76,8 @@ def decide_by_segment(
     """There must be a leading axis, of experiments or of runs."""
     whole, attributes = segments.whole, len(segments.shape)
     plain = Evidence.of(experiment, whole, now_ms)
-
-    def totals(counts: Floats, period_baselines: Floats) -> Floats:
-        """By segment, with each period and arm weighted as it is in `counts`."""
-        weights = np.divide(counts, whole.counts, np.ones_like(counts), where=whole.counts != 0)
-        return segments.over_time(_scaled(weights, period_baselines[..., None]))
-
-    grid = segment_baselines(totals(plain.counts, _rough_baselines(plain.counts)), attributes)
+    rough = _totals(segments, plain.counts, _rough_baselines(plain.counts))
+    grid = segment_baselines(rough, attributes)
     baselines = segments.of_grid(grid)
     # A trial counts by its segment's baseline, so an arm gains nothing from where it was shown.
     exposure = np.einsum("...spa,...s->...pa", segments.trials, baselines[..., 0])
@@ -93,8 +90,38 @@ def decide_by_segment(
         comparable=_scaled(plain.comparable, favour),
     )
     overall = decide(experiment, evidence, eligible, remaining)
-    found = fit_interactions(totals(plain.recent, overall.posterior.baselines), grid, attributes)
-    return SegmentedDecision(overall, segments, baselines, found)
+    totals = _totals(segments, plain.recent, overall.posterior.baselines)
+    return SegmentedDecision(
+        overall, segments, baselines, fit_interactions(totals, grid, attributes)
+    )
+
+
+def refitted(found: SegmentedDecision, attributes: Attributes, now_ms: int) -> SegmentedDecision:
+    """For reports. As segments find their best arms the overall rate rises, and that passes for
+    drift. Here each arm has a rate of its own for each value of the attributes, so it does not.
+    """
+    segments, overall = found.segments, found.overall
+    *leading, periods, _, columns = overall.evidence.counts.shape
+    counts = _scaled(segments.history.counts, found.baselines[..., None])
+    groups = replace(segments, history=replace(segments.history, counts=counts)).by(attributes)
+    as_arms = groups.history.counts.swapaxes(-4, -3).reshape(*leading, periods, -1, columns)
+    if as_arms.shape[-2] > _MOST_REFITTED_RATES:
+        return found
+    baselines = posterior(overall.experiment, as_arms).baselines
+    recent = Evidence.of(overall.experiment, segments.whole, now_ms).recent
+    totals, grid = _totals(segments, recent, baselines), segments.as_grid(found.baselines)
+    return replace(
+        found,
+        overall=replace(overall, posterior=replace(overall.posterior, baselines=baselines)),
+        interactions=fit_interactions(totals, grid, len(segments.shape)),
+    )
+
+
+def _totals(segments: Segments, weighted: Floats, period_baselines: Floats) -> Floats:
+    """By segment, with each period and arm weighted as it is in the overall counts given."""
+    whole = segments.whole.counts
+    weights = np.divide(weighted, whole, np.ones_like(weighted), where=whole != 0)
+    return segments.over_time(_scaled(weights, period_baselines[..., None]))
 
 
 def _rough_baselines(counts: Floats) -> Floats:

@@ -13,7 +13,7 @@ from banditd.model.posterior import posterior
 from banditd.model.regret import RegretEstimate, estimate_regret, estimate_segment_regret
 from banditd.model.segments import Attributes, Segments, imbalanced
 from banditd.policy.assessment import Assessment, Case, SegmentSplit, assess_cases
-from banditd.policy.by_segment import SegmentedDecision, decide_by_segment
+from banditd.policy.by_segment import SegmentedDecision, decide_by_segment, refitted
 from banditd.policy.decide import Decision
 from banditd.policy.verdict import RISK, standing
 from banditd_schemas.limits import MAX_ALLOCATED_SEGMENTS
@@ -35,7 +35,8 @@ def assess_segmented(entry: Entry, metrics: list[Segments], now_ms: int) -> Asse
     stack = replace(own, history=replace(own.history, counts=own.history.counts[None]))
     found = decide_by_segment(definition, stack, case.eligible, np.array([case.remaining]), now_ms)
 
-    groups = _Groups(found, found.interactions.favoured(_LIKELY_LOG_ODDS))
+    likely = found.interactions.favoured(_LIKELY_LOG_ODDS)
+    groups = _Groups(refitted(found, likely, now_ms) if likely else found, likely)
     overall = groups.averaged() if groups.attributes else found.overall
     if strata:
         comparable = matured(own.by(strata).history, definition.window_ms, now_ms).comparable
