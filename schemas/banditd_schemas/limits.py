@@ -23,6 +23,7 @@ LISTED_AFTER_ARCHIVING_MS = 7 * 86_400_000  # in the status and in what edges fe
 MAX_NAME_CHARACTERS = 128
 MAX_FILE_BYTES = 16 << 20
 MAX_REQUEST_BYTES = 64 << 10
+MAX_OPERATOR_BODY_BYTES = 1 << 20
 MAX_REQUEST_SECONDS = 15
 MAX_IDLE_SECONDS = 120  # between requests on one connection; twice a slow edge's polling interval
 MAX_CONNECTIONS = 20_000  # fewer if the hard limit on open files is low

@@ -73,9 +73,9 @@ def test_single_and_bulk_on_both_ports_agree_with_the_published_allocation(site)
             assert flag in port.post(BULK, json={"context": context}).json()["flags"]
 
 
-def test_the_id_is_the_targeting_key_or_else_the_id_attribute_and_may_be_a_number(site):
+def test_the_id_is_the_id_attribute_or_else_the_targeting_key_and_may_be_a_number(site):
     for i in range(12):
-        for context in ({"account": i}, {"targetingKey": str(i), "account": "another"}):
+        for context in ({"targetingKey": i}, {"targetingKey": "another", "account": str(i)}):
             flag = site.edges.post(ONE, json={"context": context}).json()
             assert flag["value"] == CHECKOUT.arm_of(str(i))
 

@@ -38,7 +38,7 @@ class _Refused(Exception):
 class Ofrep:
     def __init__(self, view: Callable[[], View], id_attribute: str) -> None:
         self._view = view
-        self._id_keys = "targetingKey", id_attribute
+        self._id_keys = id_attribute, "targetingKey", "id"  # in the order of the SDKs' rules
         self._no_id = {
             "errorCode": "TARGETING_KEY_MISSING",
             "errorDetails": f"the context has no targetingKey and no {id_attribute!r}",

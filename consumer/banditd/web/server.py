@@ -16,9 +16,13 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from banditd.errors import UserError
 from banditd.web.connection import Connection, Pool
 from banditd.web.exchange import with_limits
-from banditd_schemas.limits import MAX_CONNECTIONS, MAX_IDLE_SECONDS, MAX_REQUEST_BYTES
+from banditd_schemas.limits import (
+    MAX_CONNECTIONS,
+    MAX_IDLE_SECONDS,
+    MAX_OPERATOR_BODY_BYTES,
+    MAX_REQUEST_BYTES,
+)
 
-MAX_OPERATOR_BODY_BYTES = 1 << 20  # a definition with many arms and segments
 _RESERVED_FILES = 1024  # for Kafka and Redis, which take a few for each broker and node
 
 
