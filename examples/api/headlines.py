@@ -19,12 +19,12 @@ urlopen(Request(path, json.dumps(definition).encode(), token, method="PUT"))
 sdk = GrowthBook(api_host=url, client_key=namespace, cache_ttl=0)
 while (test := json.load(urlopen(Request(path, headers=token))))["state"] != "archived":
     sdk.load_features()
-    for _ in range(100 if test["state"] == "running" else 0):
+    for _ in range(100 if test["state"] == "running" and name in sdk.get_features() else 0):
         sdk.set_attributes({"id": (reader := os.urandom(8).hex())})
-        if arm := sdk.get_feature_value(name, None):
-            event = {"experiment": name, "arm": arm, "unit_id": reader}
-            kafka.produce(topic, json.dumps(event | {"type": "impression"}))
-            if random.random() < click_rates[arm]:
-                kafka.produce(topic, json.dumps(event | {"type": "conversion"}))
+        event = {"experiment": name, "arm": sdk.get_feature_value(name, None), "unit_id": reader}
+        kafka.produce(topic, json.dumps(event | {"type": "impression"}))
+        if random.random() < click_rates[event["arm"]]:
+            kafka.produce(topic, json.dumps(event | {"type": "conversion"}))
+    kafka.flush()
     time.sleep(0.2)
 print(f"{name} is archived on {test['winner']}")

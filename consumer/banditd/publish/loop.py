@@ -33,7 +33,7 @@ from banditd_schemas.status import Status
 
 log = logging.getLogger(__name__)
 
-_MOST_ARCHIVED_AT_ONCE = 50  # bounds what archiving adds to one refresh
+_MOST_ARCHIVED_AT_ONCE = 300  # bounds what archiving adds to one refresh
 
 
 class _Sighting(NamedTuple):
