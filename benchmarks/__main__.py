@@ -6,11 +6,11 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from banditd_sim.services.kafka_server import KafkaServer
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.redis_server import RedisServer
 from benchmarks import commands, memory, newsroom, serving, steady, throughput
 from benchmarks.contenders import DURABLE, settings_for
 from benchmarks.workload import DAY_MS, PARTITIONS, WINDOW_MS, Workload
+from tests.support.kafka_server import KafkaServer
 from tests.support.rig import Rig
 
 

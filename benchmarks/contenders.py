@@ -20,14 +20,15 @@ from banditd.settings import load_config
 from banditd.store.connection import Store
 from banditd.store.outcomes import read_outcomes
 from banditd_schemas.config import Config, Kafka, Redis
-from banditd_sim.services.kafka_server import KAFKA_VERSION, create_topics, java, maven
-from banditd_sim.services.process import Process
-from banditd_sim.services.programs import cached
-from banditd_sim.services.redis_server import RedisServer
-from banditd_sim.services.replica import Replica
+from banditd_sim.demo.process import Process
+from banditd_sim.demo.programs import cached
+from banditd_sim.demo.redis_server import RedisServer
+from banditd_sim.demo.replica import Replica
+from banditd_sim.demo.topics import create_topics
 from benchmarks import newsroom
 from benchmarks.formats import SEGMENTS, reading
 from benchmarks.workload import MEMORY_MS, PARTITIONS, WINDOW_MS
+from tests.support.kafka_server import KAFKA_VERSION, java, maven
 
 _PEERS = Path(__file__).with_name("peers")
 DURABLE = "--appendonly", "yes"

@@ -10,7 +10,7 @@ import fastavro
 import msgspec
 
 from banditd.policy.allocate import rfc3339
-from banditd_sim.scenario import load_scenario
+from banditd_sim.truth.scenario import load_scenario
 from tests.support.registry import Registry
 
 SEGMENTS = load_scenario("segments-same").declared

@@ -13,12 +13,12 @@ from banditd.model.maturity import matured
 from banditd.model.posterior import posterior
 from banditd.model.regret import estimate_regret
 from banditd_schemas.durations import milliseconds
-from banditd_sim.compare import Summary
-from banditd_sim.past import read_tests, worlds_of
-from banditd_sim.scenario import load_scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import end_ms, even_split_regret, play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import load_scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.compare import Summary
+from banditd_sim.virtual.past import read_tests, worlds_of
+from banditd_sim.virtual.play import end_ms, even_split_regret, play
+from banditd_sim.virtual.strategy import Banditd
 from benchmarks.baselines import Discounted, PeriodWeighted, Textbook, WaitsOutTheWindow
 
 # Every scenario that was at hand while the estimator's constants were chosen.

@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from banditd.policy.verdict import RISK
-from banditd_sim.compare import Summary
-from banditd_sim.scenario import Arm, Attribute, Scenario, load_scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import Arm, Attribute, Scenario, load_scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.compare import Summary
+from banditd_sim.virtual.play import play
+from banditd_sim.virtual.strategy import Banditd
 from benchmarks.regret import print_table
 from benchmarks.segment_peers import BanditPerSegment, GreedyTree, LinUcb, VowpalWabbit
 

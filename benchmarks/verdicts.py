@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from banditd.model.counts import IMPRESSIONS
 from banditd.model.lift import contrast
 from banditd.policy.verdict import RISK
-from banditd_sim.scenario import load_scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import load_scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.play import play
+from banditd_sim.virtual.strategy import Banditd
 
 # Scenario, policy, and whether its arms are all made like the first.
 VALIDITY = [

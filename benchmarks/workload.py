@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from confluent_kafka import Producer
 
-from banditd_sim.services.kafka_server import create_topics
+from banditd_sim.demo.topics import create_topics
 from benchmarks import formats
 
 DAY_MS = 86_400_000

@@ -4,9 +4,9 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from banditd_sim.services.kafka_server import KafkaServer
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.redis_server import RedisServer
 from tests.support.containers import docker_answers, kafka_container, redis_container
+from tests.support.kafka_server import KafkaServer
 
 pytest.register_assert_rewrite("tests.support.rig", "tests.support.direct")
 

@@ -8,7 +8,7 @@ import msgspec
 import yaml
 
 from banditd.settings import load_config
-from banditd_sim.services.programs import conda_package
+from banditd_sim.demo.programs import conda_package
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 

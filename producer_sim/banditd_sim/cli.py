@@ -28,7 +28,7 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Start local services and a daemon, send traffic, show it live, and clean up."""
-    from banditd_sim.demo import demo
+    from banditd_sim.demo.command import demo
 
     demo(brokers, redis_url, port, seed, keep=keep)
 
@@ -36,7 +36,7 @@ def demo(
 @app.command()
 def lesson() -> None:
     """Replay the reference run of Thompson sampling. Needs no services."""
-    from banditd_sim.lesson import show_lesson
+    from banditd_sim.virtual.lesson import show_lesson
 
     show_lesson()
 
@@ -64,9 +64,9 @@ def simulate(
     arms: Annotated[int | None, Option(min=2, help="Only past tests with this many arms.")] = None,
 ) -> None:
     """Compare policies over many seeded runs, in virtual time."""
-    from banditd_sim.compare import simulate
     from banditd_sim.files.sheet import tell
-    from banditd_sim.past import read_tests, simulate_past
+    from banditd_sim.virtual.compare import simulate
+    from banditd_sim.virtual.past import read_tests, simulate_past
 
     if Path(scenario).suffix.lower() not in (".csv", ".tsv", ".txt"):
         simulate(scenario, policy or [], runs or 200, seed, plot, as_json=as_json)
@@ -105,8 +105,8 @@ def produce(
     from msgspec.structs import replace
 
     from banditd.settings import load_config
-    from banditd_sim.produce import Traffic, produce, produce_reference
-    from banditd_sim.scenario import load_scenario
+    from banditd_sim.live.produce import Traffic, produce, produce_reference
+    from banditd_sim.truth.scenario import load_scenario
 
     traffic = Traffic(rate, duplicates, reorder, seed)
     if scenario == "reference":
@@ -144,8 +144,8 @@ def replay(
 ) -> None:
     """Send a log of past traffic to Kafka."""
     from banditd.settings import load_config
-    from banditd_sim.log import Options
-    from banditd_sim.replay import replay
+    from banditd_sim.replay.command import replay
+    from banditd_sim.replay.log import Options
 
     columns = {
         "arm": arm_column,

@@ -9,7 +9,7 @@ import httpx
 import jsonschema
 import pytest
 
-from banditd_sim.services.process import free_port
+from banditd_sim.demo.process import free_port
 from tests.api.conftest import AB, TOKEN
 from tests.support.rig import Rig, eventually
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from banditd.store.archive import read_results
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.redis_server import RedisServer
 from tests.api.conftest import AB, TOKEN, archive, client_of, stored
 from tests.support.direct import PARTITION, T0, Direct
 from tests.support.model import conversion, impression

@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 from banditd.commands.report import read_report
 from banditd.report.page import render_page
 from banditd_schemas.status import SegmentArm, SegmentFindings, SegmentStatus
-from banditd_sim.services.mock_broker import mock_broker
-from banditd_sim.services.process import free_port
-from banditd_sim.services.replica import Replica
+from banditd_sim.demo.mock_broker import mock_broker
+from banditd_sim.demo.process import free_port
+from banditd_sim.demo.replica import Replica
 from tests.report.site import Site, visits
 from tests.report.statuses import arm, experiment, quits
 

@@ -12,7 +12,7 @@ from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import Store
 from banditd.store.progress import read_progress
 from banditd_schemas.config import Config
-from banditd_sim.services.replica import Replica
+from banditd_sim.demo.replica import Replica
 from tests.chaos.audit import OTHER_WORD
 from tests.support.clocks import set_clock
 from tests.support.direct import DAY, HOUR

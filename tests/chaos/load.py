@@ -11,8 +11,8 @@ from banditd.clock import now_ms
 from banditd.errors import Unavailable
 from banditd.store.connection import Store
 from banditd.store.progress import read_progress
-from banditd_sim.scenario import load_scenario
-from banditd_sim.shop import DAY_MS, Shop, time_of
+from banditd_sim.truth.scenario import load_scenario
+from banditd_sim.truth.shop import DAY_MS, Shop, time_of
 
 REMEMBER_DAYS = 10  # so a person is forgotten 24 days after their last event
 _BEGINS_DAYS_AGO = 1500

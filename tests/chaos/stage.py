@@ -11,11 +11,11 @@ import redis
 
 from banditd.kafka.cluster import Cluster
 from banditd.store.connection import Store
-from banditd_sim.services.kafka_server import KafkaServer
 from tests.chaos.audit import TopicTally, cents, counts, errors, remembered_ids, unsound_means
 from tests.chaos.edges import Edges
 from tests.chaos.faults import UNDOING
 from tests.chaos.load import REMEMBER_DAYS, Calendar, Load
+from tests.support.kafka_server import KafkaServer
 from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually
 from tests.support.topologies import RESTARTABLE, Sentinels

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from banditd.counting import people
 from banditd.ingest import snapshots
 from banditd_schemas.limits import MAX_LATENESS_MS
-from banditd_sim.scenario import Habits, load_scenario
-from banditd_sim.shop import Shop, time_of
+from banditd_sim.truth.scenario import Habits, load_scenario
+from banditd_sim.truth.shop import Shop, time_of
 from tests.support.direct import T0, Direct
 from tests.support.model import event
 from tests.support.oracle import Oracle, observed

@@ -4,7 +4,7 @@ import json
 import time
 
 from banditd.clock import now_ms
-from banditd_sim.services.kafka_server import create_topics
+from banditd_sim.demo.topics import create_topics
 from tests.support.model import conversion, impression
 from tests.support.rig import eventually, run_command
 

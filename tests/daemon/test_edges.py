@@ -10,7 +10,7 @@ import pytest
 from growthbook import GrowthBook
 
 from banditd_schemas.allocation import Allocation
-from banditd_sim.services.process import free_port
+from banditd_sim.demo.process import free_port
 from examples.edges.assign import assign
 from tests.support.node import run_node
 from tests.support.rig import eventually, traffic

@@ -13,7 +13,7 @@ from confluent_kafka.admin import ConfigResource
 from prometheus_client.parser import text_string_to_metric_families
 
 from banditd.clock import now_ms
-from banditd_sim.produce import reference_events
+from banditd_sim.live.produce import reference_events
 from tests.support.model import conversion, impression
 from tests.support.oracle import observed
 from tests.support.rig import eventually, run_command, traffic

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from banditd_sim.services.process import Process, free_port
+from banditd_sim.demo.process import Process, free_port
 from tests.support.rig import eventually
 
 CHECKOUT = Path(__file__).parents[2]

@@ -13,7 +13,7 @@ from banditd.store import scripts
 from banditd.store.catalog import change_catalog
 from banditd.store.checkpoints import read_checkpoints
 from banditd.store.connection import Store
-from banditd_sim.services.replica import Replica
+from banditd_sim.demo.replica import Replica
 from tests.support.model import event, impression
 from tests.support.oracle import Oracle, observed
 from tests.support.rig import eventually, traffic, wait_for

@@ -4,7 +4,7 @@ import pytest
 
 from banditd.errors import UserError
 from banditd.settings import load_config
-from banditd_sim.services.process import free_port
+from banditd_sim.demo.process import free_port
 from tests.support.rig import run_command
 
 BASE = """

@@ -12,8 +12,8 @@ from banditd.experiments.catalog import Catalog, applying
 from banditd.experiments.merging import merged
 from banditd.store.catalog import change_catalog, read_catalog, sync_catalog
 from banditd_schemas.experiment import Experiment
-from banditd_sim.services.process import free_port
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.process import free_port
+from banditd_sim.demo.redis_server import RedisServer
 from tests.support.direct import Direct
 from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually, traffic

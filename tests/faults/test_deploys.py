@@ -16,7 +16,7 @@ from banditd.store.checkpoints import Coverage, Job
 from banditd.store.connection import Store
 from banditd_schemas.config import Events
 from banditd_schemas.experiment import Experiment, Metric
-from banditd_sim.services.kafka_server import create_topics
+from banditd_sim.demo.topics import create_topics
 from tests.support.direct import Direct
 from tests.support.rig import eventually, traffic
 

@@ -11,9 +11,10 @@ from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 from banditd.errors import BadRecord
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.kafka.cluster import Cluster
-from banditd_sim.services.kafka_server import KafkaServer, create_topics
+from banditd_sim.demo.topics import create_topics
 from examples.edges.kafka_reader import KafkaReader
 from tests.support.direct import DAY, PARTITION, messages
+from tests.support.kafka_server import KafkaServer
 from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually, traffic, wait_for
 from tests.support.topologies import RESTARTABLE, frozen

@@ -10,8 +10,8 @@ from confluent_kafka import TopicPartition
 from banditd.clock import now_ms
 from banditd.model.counts import IMPRESSIONS
 from banditd.publish.evidence import EVIDENCE_HEADER, Evidence
-from banditd_sim.services.process import free_port
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.process import free_port
+from banditd_sim.demo.redis_server import RedisServer
 from examples.edges.http_reader import HttpReader
 from examples.edges.redis_reader import RedisReader
 from tests.support.oracle import observed

@@ -3,7 +3,7 @@
 import time
 
 from banditd.kafka.source import Source
-from banditd_sim.services.kafka_server import KafkaServer
+from tests.support.kafka_server import KafkaServer
 from tests.support.rig import Rig
 from tests.support.topologies import frozen
 

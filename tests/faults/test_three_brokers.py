@@ -7,8 +7,8 @@ from confluent_kafka import ElectionType, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from banditd.kafka.cluster import Cluster
-from banditd_sim.services.kafka_server import KafkaServer
 from tests.faults.test_kafka import skip_after
+from tests.support.kafka_server import KafkaServer
 from tests.support.rig import Rig, eventually, traffic, wait_for
 from tests.support.topics import cleanup_policy, partitions_of
 from tests.support.topologies import RESTARTABLE

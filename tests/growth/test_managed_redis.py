@@ -14,8 +14,8 @@ import trustme
 from banditd.errors import Unavailable, UserError
 from banditd.store.connection import Store
 from banditd_schemas.config import Config
-from banditd_sim.services.process import free_port
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.process import free_port
+from banditd_sim.demo.redis_server import RedisServer
 from tests.support.rig import Rig, traffic
 from tests.support.topologies import client
 

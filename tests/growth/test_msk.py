@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from banditd_sim.sender import Sender
-from banditd_sim.services.kafka_server import KafkaServer, java, kafka_jars
-from banditd_sim.services.process import free_port
+from banditd_sim.demo.process import free_port
+from banditd_sim.live.sender import Sender
+from tests.support.kafka_server import KafkaServer, java, kafka_jars
 from tests.support.rig import Rig, eventually, traffic
 from tests.support.topics import cleanup_policy
 

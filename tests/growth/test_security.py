@@ -17,9 +17,10 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from banditd.kafka.cluster import Cluster
-from banditd_sim.services.kafka_server import KafkaServer, create_topics
-from banditd_sim.services.process import free_port
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.process import free_port
+from banditd_sim.demo.redis_server import RedisServer
+from banditd_sim.demo.topics import create_topics
+from tests.support.kafka_server import KafkaServer
 from tests.support.manual import kafka_rights, redis_user
 from tests.support.rig import Rig, eventually, traffic, wait_for
 

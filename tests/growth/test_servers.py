@@ -2,8 +2,8 @@
 
 import pytest
 
-from banditd_sim.services.programs import conda_package
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.programs import conda_package
+from banditd_sim.demo.redis_server import RedisServer
 from tests.support.manual import redis_user
 from tests.support.rig import Rig, eventually, traffic
 from tests.support.topologies import RedisCluster, client

@@ -10,8 +10,8 @@ import pytest
 
 from banditd.web import connection
 from banditd.web.server import listen, serving
-from banditd_sim.services.process import free_port
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.process import free_port
+from banditd_sim.demo.redis_server import RedisServer
 from tests.support.rig import Rig, traffic, used_bytes
 from tests.support.topologies import frozen
 

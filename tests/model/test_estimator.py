@@ -16,10 +16,10 @@ from banditd.model.posterior import posterior
 from banditd.policy.assessment import assess
 from banditd.policy.horizon import remaining_impressions
 from banditd_schemas.experiment import Experiment
-from banditd_sim.scenario import load_scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import load_scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.play import play
+from banditd_sim.virtual.strategy import Banditd
 from benchmarks.baselines import Textbook
 
 BINARY, VALUE = Experiment(("A", "B")), Experiment(("A", "B"), reward="value")

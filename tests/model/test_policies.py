@@ -10,11 +10,11 @@ from banditd.model.posterior import posterior
 from banditd.policy.commit import explore_length
 from banditd.policy.policies import shares, to_points
 from banditd_schemas.experiment import Experiment
-from banditd_sim.compare import Summary
-from banditd_sim.scenario import Arm, Scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import Arm, Scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.compare import Summary
+from banditd_sim.virtual.play import play
+from banditd_sim.virtual.strategy import Banditd
 
 ABC = ("A", "B", "C")
 

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from banditd.model.posterior import posterior
 from banditd.model.regret import estimate_regret
 from banditd_schemas.experiment import Experiment
-from banditd_sim.scenario import load_scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import even_split_regret, play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import load_scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.play import even_split_regret, play
+from banditd_sim.virtual.strategy import Banditd
 
 STARVED = np.array([[25_000, 4000, 1000]])
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from banditd.commands import pages
 from banditd.store import catalog
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.redis_server import RedisServer
 from tests.report.site import Site, visits
 from tests.report.statuses import arm, experiment
 

@@ -15,11 +15,11 @@ from banditd.report.segments import who_wins_where
 from banditd_schemas.experiment import Experiment, Metric
 from banditd_schemas.limits import MAX_ALLOCATED_SEGMENTS
 from banditd_schemas.status import ExperimentStatus
-from banditd_sim.compare import experiments_of
-from banditd_sim.scenario import load_scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import load_scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.compare import experiments_of
+from banditd_sim.virtual.play import play
+from banditd_sim.virtual.strategy import Banditd
 from benchmarks.segments import Watcher
 
 DECLARED = {"device": ["desktop", "mobile"], "plan": ["free", "paid"]}

@@ -5,7 +5,7 @@ import pytest
 
 from banditd_schemas.config import Config
 from banditd_schemas.events import Conversion, Identify, Impression, Refund
-from banditd_sim.dialect import Dialect
+from banditd_sim.live.dialect import Dialect
 
 MAPPING = {
     "type": "event",

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from banditd.errors import UserError
-from banditd_sim.past import read_tests
+from banditd_sim.virtual.past import read_tests
 from tests.support.rig import run_command
 
 CLEAN = "test,arm,impressions,conversions\nt1,a,2000,20\nt1,b,2000,80\nt2,a,900,9\nt2,b,900,30\n"

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from banditd_sim.scenario import load_scenario
-from banditd_sim.shop import DAY_MS, Shop
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import load_scenario
+from banditd_sim.truth.shop import DAY_MS, Shop
+from banditd_sim.truth.world import World
 from tests.support.oracle import Oracle, observed
 from tests.support.rig import run_command
 

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from scipy import stats
 
 from banditd.errors import UserError
-from banditd_sim.scenario import built_in_names, load_scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import even_split_regret, play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import built_in_names, load_scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.play import even_split_regret, play
+from banditd_sim.virtual.strategy import Banditd
 
 
 def world_of(name):

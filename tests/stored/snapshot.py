@@ -20,7 +20,7 @@ from banditd.store.allocations import swap_allocations
 from banditd.store.catalog import change_catalog
 from banditd.store.connection import FORMAT
 from banditd.store.notices import set_notice
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.redis_server import RedisServer
 from tests.support.direct import T0, Direct
 from tests.support.model import conversion, impression
 

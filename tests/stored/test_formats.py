@@ -8,8 +8,8 @@ import redis
 from banditd.commands.status import read_status
 from banditd.experiments.catalog import unseen
 from banditd.store.connection import FORMAT, Store
-from banditd_sim.services.process import free_port
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.process import free_port
+from banditd_sim.demo.redis_server import RedisServer
 from tests.stored.snapshot import FOLDER, load, open_snapshot, write
 from tests.support.direct import DAY, T0
 from tests.support.model import conversion, event, identify, impression, refund

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from banditd.clock import now_ms
-from banditd_sim.services.redis_server import RedisServer
-from banditd_sim.services.replica import Replica
+from banditd_sim.demo.redis_server import RedisServer
+from banditd_sim.demo.replica import Replica
 from tests.support.model import conversion, impression
 from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually

@@ -6,8 +6,8 @@ import docker
 from testcontainers.core.container import DockerContainer
 from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
-from banditd_sim.services.kafka_server import KAFKA_VERSION, QUICK_SINGLE_NODE
-from banditd_sim.services.process import free_port
+from banditd_sim.demo.process import free_port
+from tests.support.kafka_server import KAFKA_VERSION, QUICK_SINGLE_NODE
 
 
 def docker_answers():

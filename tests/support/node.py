@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from banditd_sim.services.programs import find_program
+from banditd_sim.demo.programs import find_program
 
 EDGES = Path(__file__).parents[2] / "examples/edges"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
-from banditd_sim.services.process import Process, accepts, free_port
-from banditd_sim.services.programs import cached, find_program
+from banditd_sim.demo.process import Process, accepts, free_port
+from banditd_sim.demo.programs import cached, find_program
 
 
 def promtool():

@@ -28,8 +28,8 @@ from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store
 from banditd.store.progress import read_clocks
 from banditd_schemas.config import Config
-from banditd_sim.services.kafka_server import create_topics
-from banditd_sim.services.replica import Replica
+from banditd_sim.demo.replica import Replica
+from banditd_sim.demo.topics import create_topics
 from tests.support import saboteur
 from tests.support.model import conversion, impression
 from tests.support.oracle import Oracle, observed

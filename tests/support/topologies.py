@@ -8,8 +8,8 @@ from pathlib import Path
 
 import redis
 
-from banditd_sim.services.process import free_port
-from banditd_sim.services.redis_server import RedisServer
+from banditd_sim.demo.process import free_port
+from banditd_sim.demo.redis_server import RedisServer
 from tests.support.rig import eventually
 
 DURABLE = ("--appendonly", "yes", "--auto-aof-rewrite-percentage", 0)

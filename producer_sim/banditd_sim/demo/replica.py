@@ -6,7 +6,7 @@ from urllib.request import ProxyHandler, build_opener
 import msgspec
 
 from banditd_schemas.status import Status
-from banditd_sim.services.process import Process, accepts, free_port
+from banditd_sim.demo.process import Process, accepts, free_port
 
 
 class Replica(Process):

@@ -15,9 +15,9 @@ from banditd.store.allocations import read_allocations
 from banditd.store.connection import Store
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.events import Conversion, Impression
-from banditd_sim.scenario import Scenario
-from banditd_sim.sender import Sender
-from banditd_sim.world import World
+from banditd_sim.live.sender import Sender
+from banditd_sim.truth.scenario import Scenario
+from banditd_sim.truth.world import World
 
 _STEP_S = 0.05
 _PATIENCE_S = 15

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from banditd_sim.services.process import Process, accepts, free_port
-from banditd_sim.services.programs import find_program
+from banditd_sim.demo.process import Process, accepts, free_port
+from banditd_sim.demo.programs import find_program
 
 
 class RedisServer(Process):

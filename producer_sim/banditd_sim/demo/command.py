@@ -22,14 +22,14 @@ from banditd.settings import load_config
 from banditd.store.connection import Store
 from banditd.tables import console
 from banditd_schemas.status import ExperimentStatus
-from banditd_sim.fleet import Fleet
-from banditd_sim.produce import settled_status, show_result
-from banditd_sim.scenario import load_scenario
-from banditd_sim.sender import Sender
-from banditd_sim.services.kafka_server import create_topics
-from banditd_sim.services.mock_broker import mock_broker
-from banditd_sim.services.redis_server import RedisServer
-from banditd_sim.services.replica import Replica
+from banditd_sim.demo.mock_broker import mock_broker
+from banditd_sim.demo.redis_server import RedisServer
+from banditd_sim.demo.replica import Replica
+from banditd_sim.demo.topics import create_topics
+from banditd_sim.live.fleet import Fleet
+from banditd_sim.live.produce import settled_status, show_result
+from banditd_sim.live.sender import Sender
+from banditd_sim.truth.scenario import load_scenario
 
 _EXPERIMENT = "checkout"
 _VISITORS_PER_S = 1500

@@ -14,7 +14,7 @@ from banditd.events.fields import Fields
 from banditd.events.reader import Batch, Reader
 from banditd.experiments.catalog import Catalog, applying
 from banditd_schemas.config import Config
-from banditd_sim.dialect import Headers
+from banditd_sim.live.dialect import Headers
 
 # Its line or place in the file, its value, its headers, and whether it is for the first topic.
 Outgoing = tuple[int, bytes, Headers, bool]

@@ -11,8 +11,8 @@ import numpy as np
 
 from banditd.model.counts import COLUMNS, IMPRESSIONS, Floats, History, Ints
 from banditd_schemas.durations import milliseconds
-from banditd_sim.strategy import Strategy
-from banditd_sim.world import World
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.strategy import Strategy
 
 _START_MS = 1_767_225_600_000
 _ARMS_PER_PART = 750  # keeps the arrays in cache

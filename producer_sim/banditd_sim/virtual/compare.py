@@ -14,10 +14,10 @@ from rich.progress import Progress
 from banditd.errors import UserError
 from banditd.tables import console, table
 from banditd_schemas.experiment import Experiment
-from banditd_sim.scenario import Scenario, load_scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import Scenario, load_scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.play import play
+from banditd_sim.virtual.strategy import Banditd
 
 
 class Summary(msgspec.Struct):
@@ -70,7 +70,7 @@ def simulate(
     title = f"{name}: expected regret over {scenario.visitors:,} visitors, {runs:,} runs"
     report(title, {"scenario": name, "runs": runs, "seed": seed}, summaries, as_json=as_json)
     if plot:
-        from banditd_sim.plot import draw
+        from banditd_sim.virtual.plot import draw
 
         draw(plot, title, scenario, outcomes)
 

@@ -18,12 +18,12 @@ from banditd.tables import console
 from banditd_schemas.config import Config
 from banditd_schemas.events import Conversion, Event, Impression
 from banditd_schemas.status import ExperimentStatus
-from banditd_sim.compare import progress_bar
-from banditd_sim.fleet import Fleet
-from banditd_sim.lesson import RATES, reference_run
-from banditd_sim.scenario import Scenario
-from banditd_sim.sender import Sender
-from banditd_sim.shop_fleet import ShopFleet
+from banditd_sim.live.fleet import Fleet
+from banditd_sim.live.sender import Sender
+from banditd_sim.live.shop_fleet import ShopFleet
+from banditd_sim.truth.scenario import Scenario
+from banditd_sim.virtual.compare import progress_bar
+from banditd_sim.virtual.lesson import RATES, reference_run
 
 _PATIENCE_S = 30
 

@@ -7,11 +7,9 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from confluent_kafka.admin import AdminClient, NewTopic
-
 from banditd.errors import UserError
-from banditd_sim.services.process import Process, accepts, free_port
-from banditd_sim.services.programs import cached, conda_package, find_program
+from banditd_sim.demo.process import Process, accepts, free_port
+from banditd_sim.demo.programs import cached, conda_package, find_program
 
 KAFKA_VERSION = "4.2.1"
 
@@ -68,16 +66,6 @@ class KafkaServer(Process):
         _run([*jvm, "-XX:TieredStopAtLevel=1", *format_storage, "-c", file, *formatting])
         command = [*jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "kafka.Kafka", file]
         super().__init__(command, folder / "kafka.log", lambda: accepts(port))
-
-
-def create_topics(brokers: str, partitions: dict[str, int]) -> None:
-    admin = AdminClient({"bootstrap.servers": brokers, "log_level": 0})
-    topics = [NewTopic(name, count) for name, count in partitions.items()]
-    for future in admin.create_topics(topics, request_timeout=30).values():
-        future.result()
-    for name in partitions:
-        while admin.list_topics(name, timeout=10).topics[name].error:
-            pass
 
 
 def java() -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 
 from banditd.model.counts import Floats, Ints
 from banditd_schemas.segments import Segmentation
-from banditd_sim.scenario import Scenario
+from banditd_sim.truth.scenario import Scenario
 
 
 @dataclass(frozen=True)

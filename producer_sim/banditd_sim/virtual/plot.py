@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from banditd.errors import UserError
-from banditd_sim.scenario import Scenario
-from banditd_sim.virtual import Outcome
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import Scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.play import Outcome
 
 
 def draw(file: Path, title: str, scenario: Scenario, outcomes: dict[str, Outcome]) -> None:

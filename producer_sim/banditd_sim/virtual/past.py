@@ -12,15 +12,15 @@ import numpy as np
 from banditd.errors import UserError
 from banditd_schemas.limits import MAX_ARMS
 from banditd_schemas.names import folded
-from banditd_sim.compare import Summary, experiments_of, progress_bar, report
 from banditd_sim.files.conventions import Decimal
+from banditd_sim.files.headings import PAST_TESTS
 from banditd_sim.files.numbers import Counts
 from banditd_sim.files.sheet import BadCell, Chosen, Sheet
-from banditd_sim.headings import PAST_TESTS
-from banditd_sim.scenario import Arm, Scenario
-from banditd_sim.strategy import Banditd
-from banditd_sim.virtual import play
-from banditd_sim.world import World
+from banditd_sim.truth.scenario import Arm, Scenario
+from banditd_sim.truth.world import World
+from banditd_sim.virtual.compare import Summary, experiments_of, progress_bar, report
+from banditd_sim.virtual.play import play
+from banditd_sim.virtual.strategy import Banditd
 
 REFRESHES = 100
 _TOTAL = re.compile(

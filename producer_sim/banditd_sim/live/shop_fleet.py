@@ -7,11 +7,11 @@ from banditd.errors import UserError
 from banditd.store.connection import Store
 from banditd_schemas.config import Config
 from banditd_schemas.durations import milliseconds
-from banditd_sim.dialect import Dialect
-from banditd_sim.fleet import Fleet
-from banditd_sim.scenario import Scenario
-from banditd_sim.sender import Sender
-from banditd_sim.shop import DAY_MS, LEAST_REMEMBER_DAYS, Shop, time_of
+from banditd_sim.live.dialect import Dialect
+from banditd_sim.live.fleet import Fleet
+from banditd_sim.live.sender import Sender
+from banditd_sim.truth.scenario import Scenario
+from banditd_sim.truth.shop import DAY_MS, LEAST_REMEMBER_DAYS, Shop, time_of
 
 
 class ShopFleet(Fleet):

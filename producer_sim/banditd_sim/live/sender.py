@@ -13,7 +13,7 @@ from banditd.kafka.clients import create, describe
 from banditd.kafka.cluster import Cluster
 from banditd_schemas.config import Config
 from banditd_schemas.events import Event, Impression
-from banditd_sim.dialect import Dialect
+from banditd_sim.live.dialect import Dialect
 
 _SETTINGS = {"linger.ms": 10, "delivery.report.only.error": True, "message.timeout.ms": 60_000}
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from banditd.model.counts import Floats, Ints, Mask
-from banditd_sim.population import Population
-from banditd_sim.scenario import Scenario, Spell
+from banditd_sim.truth.population import Population
+from banditd_sim.truth.scenario import Scenario, Spell
 
 _LOG_DELAY_SPREAD = 2  # the slowest tenth of conversions take 13 times the median or more
 

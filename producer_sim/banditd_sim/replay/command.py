@@ -15,14 +15,14 @@ from banditd.errors import UserError
 from banditd.events.fields import paths_of
 from banditd.kafka.cluster import Cluster
 from banditd_schemas.config import Config
-from banditd_sim.compare import progress_bar
+from banditd_sim.files.headings import log_headings
 from banditd_sim.files.records import Records
 from banditd_sim.files.sheet import Sheet, tell
 from banditd_sim.files.tables import JsonTable
-from banditd_sim.forecast import Forecast, Outgoing
-from banditd_sim.headings import log_headings
-from banditd_sim.log import Log, Options
-from banditd_sim.sender import Sender
+from banditd_sim.live.sender import Sender
+from banditd_sim.replay.forecast import Forecast, Outgoing
+from banditd_sim.replay.log import Log, Options
+from banditd_sim.virtual.compare import progress_bar
 
 _BATCH = 2000
 _SIZE_BYTES = 8

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from banditd_schemas.events import Conversion, Event, Identify, Impression, Refund
-from banditd_sim.scenario import Arm, Habits, Scenario
+from banditd_sim.truth.scenario import Arm, Habits, Scenario
 
 DAY_MS = 86_400_000
 LEAST_REMEMBER_DAYS = 4  # longer than any wait within a trial

@@ -15,7 +15,7 @@ from banditd.policy.policies import shares, to_points
 from banditd_schemas.allocation import POINTS
 from banditd_schemas.durations import milliseconds
 from banditd_schemas.experiment import Experiment
-from banditd_sim.world import World
+from banditd_sim.truth.world import World
 
 
 class Strategy(Protocol):

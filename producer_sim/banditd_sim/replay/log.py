@@ -13,15 +13,15 @@ from banditd.errors import UserError
 from banditd.events.fields import attribute_field
 from banditd_schemas.config import Config
 from banditd_schemas.names import folded
-from banditd_sim.dialect import Dialect
 from banditd_sim.files.conventions import Dates, Decimal
+from banditd_sim.files.headings import LIKELY
 from banditd_sim.files.ids import Ids
 from banditd_sim.files.numbers import Amounts
 from banditd_sim.files.sheet import BLANKS, BadCell, Chosen, Sheet
 from banditd_sim.files.text import open_text
 from banditd_sim.files.times import CLOCK, Times
-from banditd_sim.forecast import Outgoing
-from banditd_sim.headings import LIKELY
+from banditd_sim.live.dialect import Dialect
+from banditd_sim.replay.forecast import Outgoing
 
 _YES = "1 1.0 1,0 1.00 1,00 true t yes y wahr vrai verdadero verdadeiro vero waar ja oui sí"
 _NO = "0 0.0 0,0 0.00 0,00 false f no n falsch faux falso onwaar nein non"

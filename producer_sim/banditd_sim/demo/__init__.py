@@ -1,0 +1,1 @@
+"""The demo, and the local Redis, broker and daemon that it starts."""

@@ -1,0 +1,1 @@
+"""What is simulated: scenarios, and the visitors and rewards that are drawn from them."""

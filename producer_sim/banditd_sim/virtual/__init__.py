@@ -1,0 +1,1 @@
+"""Policies played against the truth in virtual time, with no services."""
