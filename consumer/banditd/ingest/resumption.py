@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from banditd.errors import Unavailable
 from banditd.kafka.cluster import Cluster, locate
-from banditd.kafka.scan import landings
+from banditd.kafka.scan import resume_offsets
 from banditd.store.checkpoints import Checkpoint, Checkpoints
 from banditd.store.connection import Store
 from banditd.store.notices import set_notice
@@ -69,7 +69,7 @@ def _truncations(
         highest = max((shard[partition] for shard in shards if partition in shard), default=None)
         if highest and 0 <= highest.leader_epoch < epoch:
             doubtful[partition] = highest.offset, highest.leader_epoch
-    return {p: end for p, end in landings(cluster, doubtful).items() if end < doubtful[p][0]}
+    return {p: end for p, end in resume_offsets(cluster, doubtful).items() if end < doubtful[p][0]}
 
 
 def _plan(shards: list[Checkpoint | None], first: Checkpoint, end: int) -> Resumption:

@@ -31,7 +31,7 @@ def scan(cluster: Cluster, topics: list[str], last: int | None = None) -> Iterat
             yield message
 
 
-def landings(cluster: Cluster, positions: dict[str, Position]) -> dict[str, int]:
+def resume_offsets(cluster: Cluster, positions: dict[str, Position]) -> dict[str, int]:
     """Where reading from each position starts: lower, if a new leader has cut the log short."""
     unread, offsets = dict(positions), {}
     for partition, message in _read(cluster, unread):
@@ -41,7 +41,7 @@ def landings(cluster: Cluster, positions: dict[str, Position]) -> dict[str, int]
 
 
 def _read(cluster: Cluster, unread: dict[str, Position]) -> Iterator[tuple[str, Any]]:
-    """Records and end-of-log marks, until the caller has emptied `unread`."""
+    """Records and end-of-partition events, until the caller has emptied `unread`."""
     if not unread:
         return
     kafka = cluster.config.kafka
