@@ -17,7 +17,7 @@ from banditd.services import Services
 from banditd.store.archive import read_result
 from banditd.store.catalog import read_catalog, with_lapsed
 from banditd.store.connection import Store
-from banditd.store.ledger import read_marks
+from banditd.store.ledger import read_fingerprints
 from banditd.web.pages import Pages, Stored
 from banditd.web.view import View
 
@@ -62,8 +62,8 @@ class Readings:
             self._kept.pop(name, None)
             return Stored()
         listed = view.status.experiments.get(name)
-        marks = read_marks(self._store, [entry.shown])
-        source = entry.revision, marks, listed and dividing_attributes(listed)
+        fingerprints = read_fingerprints(self._store, [entry.shown])
+        source = entry.revision, fingerprints, listed and dividing_attributes(listed)
         stored = last.stored if last and last.source == source else self._stored(entry, view)
         self._kept[name] = _Reading(stored, source, time.monotonic())
         self._kept.move_to_end(name)

@@ -57,9 +57,9 @@ class Analysis:
         """`read_to_ms` is given while a backlog is being read."""
         # Before the counts: carried rows arrive with the receipt that ends the doubt.
         receipts = current_receipts(entries, read_receipts(self._store))
-        marks = ledger.read_marks(self._store, entries)
+        fingerprints = ledger.read_fingerprints(self._store, entries)
         inputs: dict[str, object] = {
-            e.name: (marks[e.name], e.revision, read_to_ms, receipts[e.name].in_doubt)
+            e.name: (fingerprints[e.name], e.revision, read_to_ms, receipts[e.name].in_doubt)
             for e in entries
         }
         changed = [e for e in entries if inputs[e.name] != self._inputs.get(e.name)]

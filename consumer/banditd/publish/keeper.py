@@ -39,7 +39,7 @@ _ARMS_PER_STEP = 500  # bounds what saving adds to one refresh
 
 class _Look(NamedTuple):
     due_s: float = 0  # when to look at the ledger again
-    mark: bytes = b""
+    fingerprint: bytes = b""
 
 
 class EvidenceKeeper:
@@ -137,9 +137,16 @@ class EvidenceKeeper:
         # Before the ledgers, which then hold at least this much.
         partitions = self._services.surveyor.latest.partitions
         read_to_ms = min(now_ms(), *read_clocks(self._store, partitions).values())
-        shards, marks = read_progress(self._store), ledger.read_marks(self._store, due)
+        shards, fingerprints = (
+            read_progress(self._store),
+            ledger.read_fingerprints(self._store, due),
+        )
         due_s = time.monotonic() + max(_SHORTEST_INTERVAL_S, len(entries) / _SAVES_PER_S)
-        changed = [e for e in due if not self.of(e) or marks[e.name] != self._looks[e.name].mark]
+        changed = [
+            e
+            for e in due
+            if not self.of(e) or fingerprints[e.name] != self._looks[e.name].fingerprint
+        ]
         made, swaps = {}, []
         for entry, rows in zip(changed, ledger.read_ledgers(self._store, changed), strict=True):
             old = receipts[entry.name]
@@ -151,7 +158,7 @@ class EvidenceKeeper:
         # The swap fails if Redis lost the ledger while it was being read.
         for swap in swap_receipts(self._store, swaps):
             self._saved[swap.entry.name] = made[swap.entry.name]
-        self._looks |= {entry.name: _Look(due_s, marks[entry.name]) for entry in due}
+        self._looks |= {entry.name: _Look(due_s, fingerprints[entry.name]) for entry in due}
 
     def _due(self, entries: list[Entry]) -> list[Entry]:
         """Those that have waited longest."""

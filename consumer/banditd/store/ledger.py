@@ -22,7 +22,7 @@ from banditd.store.connection import Command, Store, script
 _ROW = np.dtype([(name, kind) for name, kind in Counts.dtypes().items() if name != "experiment"])
 ROW_BYTES = _ROW.itemsize
 _SPARE_ROWS = 80
-_MARKS_PER_CALL = 1000
+_FINGERPRINTS_PER_CALL = 1000
 _MOST_EXPLORING_PERIODS = 1000
 _HOURLY_DAYS = 35  # before the newest day; older hours are summed into days
 _COMPACTIONS_PER_CALENDAR_SUM = 32
@@ -57,23 +57,26 @@ def additions(store: Store, shard: int, counts: Counts) -> list[Command]:
     ]
 
 
-def read_marks(store: Store, entries: list[Entry]) -> dict[str, bytes]:
+def read_fingerprints(store: Store, entries: list[Entry]) -> dict[str, bytes]:
     """By experiment, a value that changes whenever its counts do."""
     shards: dict[int, list[Entry]] = {}
     for entry in entries:
         shards.setdefault(store.shard_of(entry), []).append(entry)
     groups = [
-        (shard, group[start : start + _MARKS_PER_CALL])
+        (shard, group[start : start + _FINGERPRINTS_PER_CALL])
         for shard, group in shards.items()
-        for start in range(0, len(group), _MARKS_PER_CALL)
+        for start in range(0, len(group), _FINGERPRINTS_PER_CALL)
     ]
     replies = store.run(
-        [script(scripts.MARKS, [key_of(store, s, e.number) for e in group]) for s, group in groups]
+        [
+            script(scripts.FINGERPRINTS, [key_of(store, s, e.number) for e in group])
+            for s, group in groups
+        ]
     )
     return {
-        entry.name: mark
-        for (_, group), marks in zip(groups, replies, strict=True)
-        for entry, mark in zip(group, marks, strict=True)
+        entry.name: fingerprint
+        for (_, group), fingerprints in zip(groups, replies, strict=True)
+        for entry, fingerprint in zip(group, fingerprints, strict=True)
     }
 
 

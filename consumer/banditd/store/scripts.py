@@ -14,7 +14,7 @@ def _read(name: str) -> bytes:
 APPEND = _REFUSED_WHEN_FULL + _read("append")
 READ_LOG = _RUNS_WHEN_FULL + _read("read_log")
 COMMIT = _RUNS_WHEN_FULL + _read("commit")  # a snapshot is what frees a full Redis
-MARKS = _RUNS_WHEN_FULL + _read("marks")
+FINGERPRINTS = _RUNS_WHEN_FULL + _read("fingerprints")
 COMPACT = _RUNS_WHEN_FULL + _read("compact")
 SAVE_CATALOG = _RUNS_WHEN_FULL + _read("save_catalog")
 REGISTER = _RUNS_WHEN_FULL + _read("register")

@@ -1,8 +1,8 @@
 -- KEYS     ledgers
 -- Returns  for each, a short string that changes whenever the ledger does
 
-local marks = {}
+local fingerprints = {}
 for i, ledger in ipairs(KEYS) do
-  marks[i] = redis.call('GETRANGE', ledger, 0, 7) .. redis.call('STRLEN', ledger)
+  fingerprints[i] = redis.call('GETRANGE', ledger, 0, 7) .. redis.call('STRLEN', ledger)
 end
-return marks
+return fingerprints
