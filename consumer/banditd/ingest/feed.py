@@ -56,7 +56,7 @@ class Feed:
             for part, reader in self._readers.split(run, ahead):
                 self._append(part.messages, [part], reader, self._lacks(part))
 
-    def tick(self, positions: dict[str, Position]) -> None:
+    def advance(self, positions: dict[str, Position]) -> None:
         """Moves the checkpoints and clocks of quiet partitions."""
         self._send([self._moving(shard, positions) for shard in self._services.store.shards])
 

@@ -35,7 +35,7 @@ from banditd.store.origins import note_first_reading
 
 log = logging.getLogger(__name__)
 
-_TICK_S = 0.5
+_CHECKPOINT_EVERY_S = 0.5
 _RETRY_S = 1
 
 
@@ -50,7 +50,7 @@ class _Reading:
     positions: dict[str, Position]  # of the partitions that are read; the others are halted
     pacer: Pacer = field(default_factory=Pacer)
     others_clocks: list[int] = field(default_factory=list)
-    next_tick_s: float = 0
+    next_checkpoint_s: float = 0
     held_plans: Future[dict[str, Resumption]] | None = None
 
 
@@ -73,7 +73,7 @@ class Ingest:
             while not stop.is_set():
                 self._step()
             if self._reading and self._source.placed:
-                self._tick(self._reading)
+                self._checkpoint(self._reading)
                 self._source.commit(self._vitals.offsets, wait=True)
         except (Superseded, Unavailable) as error:
             log.info("the last batch is left for the next reader: %s", error)
@@ -115,8 +115,8 @@ class Ingest:
         self._source.defer(reading.pacer.too_far_ahead(clocks, reading.others_clocks, now_ms()))
         if in_history:
             self._following(reading, lambda: reading.history.step())
-        if time.monotonic() >= reading.next_tick_s:
-            self._following(reading, lambda: self._tick(reading))
+        if time.monotonic() >= reading.next_checkpoint_s:
+            self._following(reading, lambda: self._checkpoint(reading))
 
     def _following(self, reading: _Reading, write: Callable[[], None]) -> None:
         """A change to the experiments is taken up on the way, with the consumer left in place."""
@@ -145,12 +145,12 @@ class Ingest:
         reading.history.plan(checkpoints)
         return True
 
-    def _tick(self, reading: _Reading) -> None:
-        reading.next_tick_s = time.monotonic() + _TICK_S
+    def _checkpoint(self, reading: _Reading) -> None:
+        reading.next_checkpoint_s = time.monotonic() + _CHECKPOINT_EVERY_S
         self._dead_letters.poll(time.monotonic())
         for partition, position in self._source.positions().items():
             reading.positions[partition] = max(position, reading.positions[partition])
-        reading.feed.tick(reading.positions)
+        reading.feed.advance(reading.positions)
         reading.history.verify()
         offsets = {partition: offset for partition, (offset, _) in reading.positions.items()}
         self._vitals.counting, self._vitals.offsets = True, offsets
