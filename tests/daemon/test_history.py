@@ -24,18 +24,18 @@ ARMS = {"arms": ["A", "B", "C"]}
 STALLING = """
 import time
 from banditd import cli
-from banditd.ingest.history import History
+from banditd.ingest.history import HistoryReader
 from banditd.kafka import source
 
 source._MOST_RECORDS, taken = 300, [0]
-step, take = History.step, History._take
+step, take = HistoryReader.step, HistoryReader._take
 
 def counted_take(self, run):
     taken[0] += len(run.messages)
     take(self, run)
 
-History._take = counted_take
-History.step = lambda self: step(self) if taken[0] < 1200 else time.sleep(0.02)
+HistoryReader._take = counted_take
+HistoryReader.step = lambda self: step(self) if taken[0] < 1200 else time.sleep(0.02)
 cli.main()
 """
 

@@ -31,7 +31,7 @@ _EARLY_STAMP_MS = 3_600_000  # how long before its own time a record may have be
 _OWN_FAULTS = {"missing_arm", "unknown_arm", "bad_unit_id", "bad_timestamp", "bad_value"}
 
 
-class History:
+class HistoryReader:
     """Like a feed, it lasts from one resumption to the next."""
 
     def __init__(

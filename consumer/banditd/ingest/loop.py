@@ -20,7 +20,7 @@ from banditd.experiments.inputs import Inputs
 from banditd.ingest.clocks import Clocks
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.feed import Feed
-from banditd.ingest.history import History
+from banditd.ingest.history import HistoryReader
 from banditd.ingest.joiner import Joiner
 from banditd.ingest.pacing import Pacer
 from banditd.ingest.resumption import Resumption, announce, plan_resumptions
@@ -44,7 +44,7 @@ class _Reading:
     """All that holds from one resumption to the next."""
 
     feed: Feed
-    history: History
+    history: HistoryReader
     partitions: list[str]  # of all replicas
     plans: dict[str, Resumption]
     positions: dict[str, Position]  # of the partitions that are read; the others are halted
@@ -141,7 +141,7 @@ class Ingest:
             return False
         reading.history.close()
         topic_ids = reading.feed.topic_ids
-        reading.history = History(self._services, self._shards, topic_ids, self._dead_letters)
+        reading.history = HistoryReader(self._services, self._shards, topic_ids, self._dead_letters)
         reading.history.plan(checkpoints)
         return True
 
@@ -242,7 +242,7 @@ class Ingest:
         self._vitals.offsets = {partition: start.offset for partition, start in starts.items()}
 
         note_first_reading(store, self._shards.catalog.last_number, starts, checkpoints)
-        history = History(services, self._shards, topic_ids, self._dead_letters)
+        history = HistoryReader(services, self._shards, topic_ids, self._dead_letters)
         history.plan(checkpoints)
         feed = Feed(services, self._shards, checkpoints, topic_ids, clocks, self._dead_letters)
         positions = {p: (start.offset, start.leader_epoch) for p, start in starts.items()}
