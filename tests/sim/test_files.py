@@ -11,7 +11,7 @@ import pytest
 from banditd.errors import UserError
 from banditd_schemas.config import Config
 from banditd_sim.files.conventions import Dates, Decimal
-from banditd_sim.replay.command import Outbox
+from banditd_sim.replay.command import Spool
 from banditd_sim.replay.log import Options
 from tests.support.direct import Direct
 
@@ -50,9 +50,9 @@ def sent(tmp_path):
             "experiments": experiments,
         }
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        outbox = Outbox(io.BytesIO(), msgspec.convert(settings, Config))
-        outbox.fill(tmp_path / name, Options(**options), force=force)
-        return [value for batch in outbox for _, value, _, _ in batch]
+        spool = Spool(io.BytesIO(), msgspec.convert(settings, Config))
+        spool.fill(tmp_path / name, Options(**options), force=force)
+        return [value for batch in spool for _, value, _, _ in batch]
 
     return records
 

@@ -31,13 +31,13 @@ _SIZE_BYTES = 8
 def replay(path: Path, config: Config, options: Options, *, force: bool) -> None:
     # Records wait on disk until all are read, so that a file is sent whole or not at all.
     with TemporaryFile() as file:
-        outbox = Outbox(file, config)
-        forecast, summary = outbox.fill(path, options, force=force)
+        spool = Spool(file, config)
+        forecast, summary = spool.fill(path, options, force=force)
         for topic in Cluster(config).create_missing_inputs():
             print(f"created the topic {topic}", file=sys.stderr)
         sender, topics = Sender(config), config.kafka.topic_list
         with progress_bar("events", forecast.records) as advance:
-            for batch in outbox:
+            for batch in spool:
                 for _, value, headers, for_first_topic in batch:
                     sender.send_raw(value, headers, topics[0 if for_first_topic else -1])
                 advance(len(batch))
@@ -45,7 +45,7 @@ def replay(path: Path, config: Config, options: Options, *, force: bool) -> None
     print(f"sent {summary}")
 
 
-class Outbox:
+class Spool:
     def __init__(self, file: IO[bytes], config: Config) -> None:
         self._file, self._config = file, config
 
