@@ -62,5 +62,5 @@ def test_a_verdict_comes_when_the_last_events_have_matured_though_no_more_arrive
     analysis, verdicts = Analysis(direct.store, compacting=False), []
     for now_ms in (T0 + minute, T0 + 60 * minute):
         analysis.update(direct.catalog.shown, now_ms)
-        verdicts.append(analysis.findings["checkout"].assessment.verdict.kind)
+        verdicts.append(analysis.by_experiment["checkout"].assessment.verdict.kind)
     assert verdicts == ["undecided", "winner"]

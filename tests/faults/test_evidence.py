@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 import pytest
+from banditd.publish.archive import Archive
 
 from banditd.counting.counts import Counts
 from banditd.experiments.catalog import recounting
 from banditd.kafka.survey import Survey
 from banditd.model.counts import gather
 from banditd.publish.analysis import Analysis
-from banditd.publish.archive import Archive
 from banditd.publish.evidence import Evidence, Grid, condensed, shortfall
 from banditd.publish.recall import Reading
 from banditd.store.checkpoints import Coverage
@@ -106,7 +106,7 @@ def test_evidence_is_used_after_the_rebuild_and_only_if_kafka_lacks_records(
         surveyor.latest = survey()
         archive.review(reading)
         analysis.update([entry], T0)
-        return analysis.findings["checkout"].settled is not None
+        return analysis.by_experiment["checkout"].settled is not None
 
     assert not decides_after(Reading.UNDER_WAY)
     archive.learn({"checkout": evidence})

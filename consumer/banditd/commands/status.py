@@ -51,7 +51,9 @@ def status_of(store: Store, entries: list[Entry]) -> Status:
     analysis.update([entry.shown for entry in entries], now_ms())
     documents = read_allocations(store, [entry.name for entry in entries])
     allocations = {name: msgspec.json.decode(d, type=Allocation) for name, d in documents.items()}
-    return build_status(store, entries, analysis.findings, allocations, store.memory(), archived)
+    return build_status(
+        store, entries, analysis.by_experiment, allocations, store.memory(), archived
+    )
 
 
 def show_status(config: Config, name: str | None = None, *, as_json: bool) -> None:

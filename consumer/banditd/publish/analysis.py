@@ -35,7 +35,7 @@ _ARMS_PER_READ = 1000  # bounds the memory that ledgers take
 
 
 @dataclass(frozen=True)
-class Finding:
+class ExperimentAnalysis:
     assessment: Assessment
     totals: Floats  # (metric, arm, column), exact
     switched: int
@@ -51,7 +51,9 @@ class Analysis:
         self._compacting = compacting
         self._inputs: dict[str, object] = {}
         self._times_ms: dict[str, tuple[int, int]] = {}  # when last changed, and last examined
-        self.findings: dict[str, Finding] = {}  # none for an experiment whose numbers are broken
+        self.by_experiment: dict[
+            str, ExperimentAnalysis
+        ] = {}  # none for an experiment whose numbers are broken
 
     def update(self, entries: list[Entry], now_ms: int, read_to_ms: int | None = None) -> None:
         """`read_to_ms` is given while a backlog is being read."""
@@ -71,21 +73,21 @@ class Analysis:
             if now_ms >= due_ms and self._is_maturing(entry.name):
                 changed.append(entry)
                 times_ms[entry.name] = changed_ms, now_ms
-        findings = {n: f for n, f in self.findings.items() if inputs.get(n) == self._inputs[n]}
+        analyses = {n: f for n, f in self.by_experiment.items() if inputs.get(n) == self._inputs[n]}
         size = max(1, _ARMS_PER_READ // max((len(entry.slots) for entry in changed), default=1))
         for start in range(0, len(changed), size):
-            findings |= self._isolated(changed[start : start + size], now_ms, read_to_ms)
-        for name in (e.name for e in changed if receipts[e.name].in_doubt and e.name in findings):
-            findings[name] = replace(findings[name], settled=None, exploration_end_ms=None)
-        self.findings, self._inputs = findings, inputs
+            analyses |= self._isolated(changed[start : start + size], now_ms, read_to_ms)
+        for name in (e.name for e in changed if receipts[e.name].in_doubt and e.name in analyses):
+            analyses[name] = replace(analyses[name], settled=None, exploration_end_ms=None)
+        self.by_experiment, self._inputs = analyses, inputs
         self._times_ms = {name: times_ms[name] for name in inputs}
 
     def _is_maturing(self, name: str) -> bool:
-        return name in self.findings and self.findings[name].assessment.maturing
+        return name in self.by_experiment and self.by_experiment[name].assessment.maturing
 
     def _isolated(
         self, entries: list[Entry], now_ms: int, read_to_ms: int | None
-    ) -> dict[str, Finding]:
+    ) -> dict[str, ExperimentAnalysis]:
         """Experiments are examined together, and apart only to find the one that fails."""
         try:
             return self._examine(entries, now_ms, read_to_ms)
@@ -101,7 +103,7 @@ class Analysis:
 
     def _examine(
         self, entries: list[Entry], now_ms: int, read_to_ms: int | None
-    ) -> dict[str, Finding]:
+    ) -> dict[str, ExperimentAnalysis]:
         ledgers = ledger.read_ledgers(self._store, entries)
         read = [_Read(entry, each, now_ms) for entry, each in zip(entries, ledgers, strict=True)]
         if self._compacting:
@@ -113,7 +115,7 @@ class Analysis:
         whole = settled = _assessed(read, now_ms, _END_OF_TIME_MS)
         if read_to_ms is not None:
             settled = _assessed(read, read_to_ms, read_to_ms)
-        return {r.entry.name: r.finding(whole[r.entry.name], settled[r.entry.name]) for r in read}
+        return {r.entry.name: r.analyzed(whole[r.entry.name], settled[r.entry.name]) for r in read}
 
 
 class _Read:
@@ -147,9 +149,9 @@ class _Read:
         shape, numbers = definition.segmentation.shape, numbers.astype(np.int64)
         return [Segments(shape, numbers, History(starts_ms, each)) for each in (own, *others)]
 
-    def finding(self, assessment: Assessment, settled: Assessment) -> Finding:
+    def analyzed(self, assessment: Assessment, settled: Assessment) -> ExperimentAnalysis:
         totals = _totals(self.entry, self.counts)
-        return Finding(
+        return ExperimentAnalysis(
             assessment,
             totals[:-1],
             round(totals[-1, :, CONVERSIONS].sum()),

@@ -38,25 +38,25 @@ class Lifecycle:
         """Whether it has ended, and the conversions of its last impressions are counted."""
         if not (entry.winner and (ends_ms := entry.ends_ms)):
             return False
-        finding = self._analysis.findings.get(entry.name)
+        analyzed = self._analysis.by_experiment.get(entry.name)
         # Events that are dated long ago may still be on their way in, so some wait is always kept.
         closes_ms = max(ends_ms, entry.applied_ms) + entry.definition.longest_window_ms
-        return bool(finding and finding.settled) and counted.taken_s >= monotonic_s(closes_ms)
+        return bool(analyzed and analyzed.settled) and counted.taken_s >= monotonic_s(closes_ms)
 
     def _ended(self, entry: Entry, counted: Survey) -> Entry | None:
         if entry.winner or entry.unread or not (ends_ms := entry.ends_ms):
             return None
-        finding = self._analysis.findings.get(entry.name)
-        if not (finding and finding.settled and counted.taken_s >= monotonic_s(ends_ms)):
+        analyzed = self._analysis.by_experiment.get(entry.name)
+        if not (analyzed and analyzed.settled and counted.taken_s >= monotonic_s(ends_ms)):
             return None
-        return replace(entry, winner=finding.settled.verdict.leader or entry.definition.arms[0])
+        return replace(entry, winner=analyzed.settled.verdict.leader or entry.definition.arms[0])
 
     def _won(self, entry: Entry, counted: Survey) -> Entry | None:
         """Only once, so that `banditd resume` has the last word."""
         if not entry.definition.auto_conclude or entry.state != "running" or entry.auto_concluded:
             return None
-        finding = self._analysis.findings.get(entry.name)
-        found = finding.settled if finding and is_live(counted) else None
+        analyzed = self._analysis.by_experiment.get(entry.name)
+        found = analyzed.settled if analyzed and is_live(counted) else None
         if not (found and (winner := found.verdict.arm)):
             return None
         # With all traffic on one arm, a harm that is suspected could never be shown.
@@ -66,13 +66,13 @@ class Lifecycle:
 
     def _explored(self, entry: Entry, counted: Survey) -> Entry | None:
         """An explore-then-commit experiment's next stage, if it has been reached."""
-        finding = self._analysis.findings.get(entry.name)
-        if not finding or finding.exploration_end_ms is None or entry.paused:
+        analyzed = self._analysis.by_experiment.get(entry.name)
+        if not analyzed or analyzed.exploration_end_ms is None or entry.paused:
             return None
         if entry.exploration:
             settled = counted.taken_s >= self._settles_s[entry.name, entry.exploration]
-            return replace(entry, winner=finding.exploration_best) if settled else None
-        ended_ms, window_ms = finding.exploration_end_ms, entry.definition.window_ms
+            return replace(entry, winner=analyzed.exploration_best) if settled else None
+        ended_ms, window_ms = analyzed.exploration_end_ms, entry.definition.window_ms
         if not is_live(counted, monotonic_s(min(ended_ms, now_ms()))):
             return None  # earlier impressions may still be unread
         # Events dated long ago may still be on their way in, so some wait is always kept.

@@ -91,9 +91,9 @@ class Refresh:
             publisher.publish(list(self._catalog.entries.values()), allocations)
             self._note_allocations()
 
-        memory, findings = store.memory(), self._analysis.findings
+        memory, analyses = store.memory(), self._analysis.by_experiment
         status = build_status(
-            store, self._catalog.live, findings, publisher.current, memory, archived
+            store, self._catalog.live, analyses, publisher.current, memory, archived
         )
         if publisher.leading and counted:
             self._archive(counted, level, status)
@@ -149,9 +149,9 @@ class Refresh:
         allocations = {}
         for entry in self._catalog.live:
             previous = self.publisher.current.get(entry.name)
-            finding = self._analysis.findings.get(entry.name)
+            analyzed = self._analysis.by_experiment.get(entry.name)
             informed = entry.shown.number in level and self._informed(entry, counted)
-            found = finding.settled if finding and informed else None
+            found = analyzed.settled if analyzed and informed else None
             if allocation := next_allocation(entry, found, previous, now_ms()):
                 allocations[entry.name] = allocation
         return allocations | dict(self._last_allocations())

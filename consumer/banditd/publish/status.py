@@ -1,4 +1,4 @@
-"""Puts findings, allocations and counters together into the status document."""
+"""Puts analyses, allocations and counters together into the status document."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 from banditd.experiments.entry import Entry
 from banditd.memory import OVERHEAD, days_until_full
 from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD
-from banditd.publish.analysis import Finding
+from banditd.publish.analysis import ExperimentAnalysis
 from banditd.store.connection import Store
 from banditd.store.matching import read_unmatched_shares
 from banditd.store.notices import read_notices
@@ -36,7 +36,7 @@ _REDIS_PER_REMEMBERED = 1.1  # compressed, but with the log beside the snapshot
 def build_status(
     store: Store,
     entries: list[Entry],
-    findings: dict[str, Finding],
+    analyses: dict[str, ExperimentAnalysis],
     allocations: dict[str, Allocation],
     redis_memory: list[dict[str, Any]],
     archived: dict[str, ExperimentStatus],
@@ -47,18 +47,18 @@ def build_status(
     experiments = {
         entry.name: _experiment(
             entry.shown,
-            findings[entry.name],
+            analyses[entry.name],
             allocations.get(entry.name),
             _history(entry, shards[store.shard_of(entry)][0]),
             unmatched[entry.name],
         )
         for entry in entries
-        if entry.name in findings
+        if entry.name in analyses
     }
     broken = [
         f"{entry.name} keeps its last weights: its counts are unusable (the log says why)."
         for entry in entries
-        if entry.name not in findings
+        if entry.name not in analyses
     ]
     memory = _memory(shards, redis_memory)
     notices = [
@@ -83,14 +83,14 @@ def _carried_notices(store: Store, entries: list[Entry]) -> Iterator[str]:
 
 def _experiment(
     entry: Entry,
-    finding: Finding,
+    analyzed: ExperimentAnalysis,
     allocation: Allocation | None,
     history: HistoryStatus | None,
     unmatched_share: float,
 ) -> ExperimentStatus:
-    definition, found = entry.definition, finding.assessment
+    definition, found = entry.definition, analyzed.assessment
     weights, active = allocation.weights if allocation else {}, set(definition.arms)
-    columns = (finding.totals[0], found.mean, found.prob_best, found.expected_loss)
+    columns = (analyzed.totals[0], found.mean, found.prob_best, found.expected_loss)
     arms = {
         arm: ArmStatus(
             impressions=round(totals[IMPRESSIONS]),
@@ -116,8 +116,8 @@ def _experiment(
         winner=entry.winner,
         arms=arms,
         regret=found.regret,
-        switched=finding.switched,
-        metrics=dict(_metrics(entry, finding)),
+        switched=analyzed.switched,
+        metrics=dict(_metrics(entry, analyzed)),
         history=history,
         saved=found.saved,
         verdict=found.verdict,
@@ -127,15 +127,15 @@ def _experiment(
         margin=definition.margin,
         unmatched_share=unmatched_share,
         ends=datetime.fromtimestamp(entry.ends_ms / 1000, UTC) if entry.ends_ms else None,
-        segments=list(_segments(entry, finding, allocation)),
+        segments=list(_segments(entry, analyzed, allocation)),
         segment_findings=found.segments,
     )
 
 
 def _segments(
-    entry: Entry, finding: Finding, allocation: Allocation | None
+    entry: Entry, analyzed: ExperimentAnalysis, allocation: Allocation | None
 ) -> Iterator[SegmentStatus]:
-    if not finding.segment_totals:
+    if not analyzed.segment_totals:
         return
     segmentation = entry.definition.segmentation
     usual, split_on = (allocation.weights, allocation.attributes) if allocation else ({}, {})
@@ -144,7 +144,7 @@ def _segments(
         tuple(each.when[name][0] for name in split_on): each.weights
         for each in (allocation.segments if allocation else ())
     }
-    for number, totals in finding.segment_totals.items():
+    for number, totals in analyzed.segment_totals.items():
         when = segmentation.when(number)
         weights = own.get(tuple(when.get(name, "") for name in split_on), usual)
         arms = {
@@ -159,11 +159,11 @@ def _segments(
         yield SegmentStatus(when, arms)
 
 
-def _metrics(entry: Entry, finding: Finding) -> Iterator[tuple[str, MetricStatus]]:
-    if not (guardrails := finding.assessment.guardrails):
+def _metrics(entry: Entry, analyzed: ExperimentAnalysis) -> Iterator[tuple[str, MetricStatus]]:
+    if not (guardrails := analyzed.assessment.guardrails):
         return
     for i, (name, metric) in enumerate(entry.definition.measured.items()):
-        columns = finding.totals[i + 1], guardrails.lifts[i], guardrails.breached[i]
+        columns = analyzed.totals[i + 1], guardrails.lifts[i], guardrails.breached[i]
         arms = {
             arm: MetricArm(
                 round(totals[CONVERSIONS]), totals[REWARD], _lift(entry, arm, lift), past
