@@ -54,7 +54,7 @@ class Watcher(Banditd):
 
     def split(self, history, present, now_ms):
         decision = self.decision(history, present, now_ms)
-        lower, upper = contrast(decision.evidence.comparable, 0).interval(RISK)
+        lower, upper = contrast(decision.observed.comparable, 0).interval(RISK)
         self.missed |= (self.ratios < lower) | (self.ratios > upper)
         won, leader = decision.standing.has_winner, decision.standing.leader
         sole_best = (self.gaps == 0) & ((self.gaps == 0).sum(axis=1, keepdims=True) == 1)

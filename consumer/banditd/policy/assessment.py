@@ -13,7 +13,7 @@ from banditd.model.counts import CONVERSIONS, IMPRESSIONS, Floats, History, Mask
 from banditd.model.lift import contrast, largest_share
 from banditd.model.posterior import posterior
 from banditd.model.regret import RegretEstimate, estimate_regret, expected_loss
-from banditd.policy.decide import Decision, Evidence, decide
+from banditd.policy.decide import Decision, Observations, decide
 from banditd.policy.guardrails import Guardrails, check_guardrails, lifts
 from banditd.policy.horizon import remaining_impressions
 from banditd.policy.policies import shares
@@ -93,12 +93,12 @@ def assess(experiments: list[tuple[Entry, list[History]]], now_ms: int) -> dict[
 
 def _assess_alike(group: list[Case], now_ms: int) -> Iterator[Assessment]:
     model = group[0].entry.definition
-    each = [Evidence.of(case.entry.definition, case.history, now_ms) for case in group]
-    counts = _stacked([evidence.counts for evidence in each])
-    recent = _stacked([evidence.recent for evidence in each]) if model.half_life else counts
-    comparable = _stacked([evidence.comparable for evidence in each])
+    each = [Observations.of(case.entry.definition, case.history, now_ms) for case in group]
+    counts = _stacked([observed.counts for observed in each])
+    recent = _stacked([observed.recent for observed in each]) if model.half_life else counts
+    comparable = _stacked([observed.comparable for observed in each])
     remaining = np.array([case.remaining for case in group])
-    decision = decide(model, Evidence(counts, recent, comparable), group[0].eligible, remaining)
+    decision = decide(model, Observations(counts, recent, comparable), group[0].eligible, remaining)
     fitted = posterior(model, counts) if model.half_life else decision.posterior
     return assess_cases(group, decision, estimate_regret(fitted, counts[..., IMPRESSIONS]))
 
@@ -107,18 +107,18 @@ def assess_cases(
     group: list[Case], decision: Decision, found: RegretEstimate
 ) -> Iterator[Assessment]:
     """The arrays have a leading axis, with a place for each case."""
-    evidence, active, control = decision.evidence, group[0].active, group[0].entry.active_slots[0]
+    observed, active, control = decision.observed, group[0].active, group[0].entry.active_slots[0]
     losses = np.zeros((len(group), len(active)))
     losses[:, active] = expected_loss(decision.posterior.cautious.only(active))
     regret = np.stack([found.estimate, found.lower, found.upper, found.even_split], axis=-1)
     saved = np.stack([found.saved, found.saved_lower, found.saved_upper], axis=-1)
     if not all(np.isfinite(each).all() for each in (decision.preferred, losses, regret, saved)):
         raise FloatingPointError("a result is not a finite number")
-    over_control = lifts(contrast(evidence.comparable, control, stratified=evidence.stratified))
-    means, largest = decision.posterior.reward.mean, largest_share(evidence.counts)
+    over_control = lifts(contrast(observed.comparable, control, stratified=observed.stratified))
+    means, largest = decision.posterior.reward.mean, largest_share(observed.counts)
     compared, counted = (
         each[..., CONVERSIONS].reshape(len(group), -1).sum(axis=-1)
-        for each in (evidence.comparable, evidence.counts)
+        for each in (observed.comparable, observed.counts)
     )
     maturing = ~np.isclose(compared, counted)
     for i, (case, verdict) in enumerate(zip(group, _verdicts(group, decision), strict=True)):

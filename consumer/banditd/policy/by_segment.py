@@ -11,7 +11,7 @@ from banditd.model.distributions import Normal
 from banditd.model.interactions import Interactions, fit_interactions
 from banditd.model.posterior import posterior
 from banditd.model.segments import Attributes, Segments, segment_baselines
-from banditd.policy.decide import Decision, Evidence, decide
+from banditd.policy.decide import Decision, Observations, decide
 from banditd_schemas.experiment import Experiment
 
 _PRIOR_CONVERSIONS = 10  # a period's rough baseline counts for half once it rests on this many
@@ -75,7 +75,7 @@ def decide_by_segment(
 ) -> SegmentedDecision:
     """There must be a leading axis, of experiments or of runs."""
     whole, attributes = segments.whole, len(segments.shape)
-    plain = Evidence.of(experiment, whole, now_ms)
+    plain = Observations.of(experiment, whole, now_ms)
     rough = _totals(segments, plain.counts, _rough_baselines(plain.counts))
     grid = segment_baselines(rough, attributes)
     baselines = segments.of_grid(grid)
@@ -83,13 +83,13 @@ def decide_by_segment(
     exposure = np.einsum("...spa,...s->...pa", segments.trials, baselines[..., 0])
     trials = whole.counts[..., IMPRESSIONS]
     favour = np.divide(exposure, trials, np.ones_like(trials), where=trials > 0).clip(min=0)
-    evidence = replace(
+    observed = replace(
         plain,
         counts=_scaled(plain.counts, favour),
         recent=_scaled(plain.recent, favour),
         comparable=_scaled(plain.comparable, favour),
     )
-    overall = decide(experiment, evidence, eligible, remaining)
+    overall = decide(experiment, observed, eligible, remaining)
     totals = _totals(segments, plain.recent, overall.posterior.baselines)
     return SegmentedDecision(
         overall, segments, baselines, fit_interactions(totals, grid, attributes)
@@ -101,14 +101,14 @@ def refitted(found: SegmentedDecision, attributes: Attributes, now_ms: int) -> S
     drift. Here each arm has a rate of its own for each value of the attributes, so it does not.
     """
     segments, overall = found.segments, found.overall
-    *leading, periods, _, columns = overall.evidence.counts.shape
+    *leading, periods, _, columns = overall.observed.counts.shape
     counts = _scaled(segments.history.counts, found.baselines[..., None])
     groups = replace(segments, history=replace(segments.history, counts=counts)).by(attributes)
     as_arms = groups.history.counts.swapaxes(-4, -3).reshape(*leading, periods, -1, columns)
     if as_arms.shape[-2] > _MOST_REFITTED_RATES:
         return found
     baselines = posterior(overall.experiment, as_arms).baselines
-    recent = Evidence.of(overall.experiment, segments.whole, now_ms).recent
+    recent = Observations.of(overall.experiment, segments.whole, now_ms).recent
     totals, grid = _totals(segments, recent, baselines), segments.as_grid(found.baselines)
     return replace(
         found,

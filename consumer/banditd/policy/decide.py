@@ -19,14 +19,14 @@ from banditd_schemas.experiment import Experiment
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Observations:
     counts: Floats
     recent: Floats  # faded by `half_life`: weights forget, and what is reported does not
     comparable: Floats  # what intervals and verdicts go by
     stratified: bool = False  # whether `comparable` has an axis of strata before its periods
 
     @classmethod
-    def of(cls, experiment: Experiment, history: History, now_ms: int) -> "Evidence":
+    def of(cls, experiment: Experiment, history: History, now_ms: int) -> "Observations":
         scaled, comparable = matured(history, experiment.window_ms, now_ms)
         recent = scaled.faded(experiment.half_life_ms, now_ms)
         return cls(scaled.counts, recent, comparable)
@@ -37,7 +37,7 @@ class Decision:
     """Arrays have a place for every arm, and are 0 for those that are not eligible."""
 
     experiment: Experiment
-    evidence: Evidence
+    observed: Observations
     eligible: Mask
     remaining: Floats
     posterior: Posterior
@@ -50,14 +50,14 @@ class Decision:
     @cached_property
     def standing(self) -> Standing:
         merit, better = self.posterior.belief.mean, self.experiment.better
-        counts, stratified = self.evidence.comparable, self.evidence.stratified
+        counts, stratified = self.observed.comparable, self.observed.stratified
         return standing(counts, merit, self.eligible, better, stratified=stratified)
 
     @cached_property
     def preferred(self) -> Floats:
         """The split that a learning policy wants, before any floor."""
         if self.experiment.policy == "horizon":
-            counts, arms = self.evidence.recent, self.eligible
+            counts, arms = self.observed.recent, self.eligible
             return self._by_arm(horizon_shares(self.posterior, counts, arms, self.remaining))
         if self.experiment.policy == "top-two":
             return top_two_shares(self.chances, self.standing)
@@ -70,9 +70,9 @@ class Decision:
 
 
 def decide(
-    experiment: Experiment, evidence: Evidence, eligible: Mask, remaining: Floats
+    experiment: Experiment, observed: Observations, eligible: Mask, remaining: Floats
 ) -> Decision:
     """`remaining` is the impressions still to come, which only `horizon` goes by."""
     return Decision(
-        experiment, evidence, eligible, remaining, posterior(experiment, evidence.recent)
+        experiment, observed, eligible, remaining, posterior(experiment, observed.recent)
     )

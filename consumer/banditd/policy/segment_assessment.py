@@ -40,8 +40,8 @@ def assess_segmented(entry: Entry, metrics: list[Segments], now_ms: int) -> Asse
     overall = groups.averaged() if groups.attributes else found.overall
     if strata:
         comparable = matured(own.by(strata).history, definition.window_ms, now_ms).comparable
-        evidence = replace(overall.evidence, comparable=comparable[None], stratified=True)
-        overall = replace(overall, evidence=evidence)
+        observed = replace(overall.observed, comparable=comparable[None], stratified=True)
+        overall = replace(overall, observed=observed)
     (assessment,) = assess_cases([case], overall, groups.regret())
 
     verdict, dissent = assessment.verdict, groups.leaders != overall.standing.leader[0]
@@ -112,7 +112,7 @@ class _Groups:
 
     def regret(self) -> RegretEstimate:
         overall, found = self.found.overall, self.found
-        model, counts = overall.experiment, overall.evidence.counts
+        model, counts = overall.experiment, overall.observed.counts
         fitted = posterior(model, counts) if model.half_life else overall.posterior
         if not self.attributes:
             return estimate_regret(fitted, counts[..., IMPRESSIONS])

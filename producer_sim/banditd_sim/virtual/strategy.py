@@ -10,7 +10,7 @@ from banditd.model.periods import kept_changes
 from banditd.model.segments import Segments
 from banditd.policy.by_segment import SegmentedDecision, decide_by_segment
 from banditd.policy.commit import best_mean, explore_length
-from banditd.policy.decide import Decision, Evidence, decide
+from banditd.policy.decide import Decision, Observations, decide
 from banditd.policy.policies import shares, to_points
 from banditd_schemas.allocation import POINTS
 from banditd_schemas.durations import milliseconds
@@ -79,8 +79,8 @@ class Banditd:
         return to_points(shares(experiment, preferred)) / POINTS
 
     def decision(self, history: History, present: Mask, now_ms: int) -> Decision:
-        evidence = Evidence.of(self._experiment, history, now_ms)
-        return decide(self._experiment, evidence, present, self._remaining(history))
+        observed = Observations.of(self._experiment, history, now_ms)
+        return decide(self._experiment, observed, present, self._remaining(history))
 
     def _remaining(self, history: History) -> Floats:
         shown = history.counts[..., IMPRESSIONS]
