@@ -51,9 +51,8 @@ class Analysis:
         self._compacting = compacting
         self._inputs: dict[str, object] = {}
         self._times_ms: dict[str, tuple[int, int]] = {}  # when last changed, and last examined
-        self.by_experiment: dict[
-            str, ExperimentAnalysis
-        ] = {}  # none for an experiment whose numbers are broken
+        # An experiment whose numbers are broken has none.
+        self.by_experiment: dict[str, ExperimentAnalysis] = {}
 
     def update(self, entries: list[Entry], now_ms: int, read_to_ms: int | None = None) -> None:
         """`read_to_ms` is given while a backlog is being read."""
