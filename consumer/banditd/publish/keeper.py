@@ -137,10 +137,8 @@ class EvidenceKeeper:
         # Before the ledgers, which then hold at least this much.
         partitions = self._services.surveyor.latest.partitions
         read_to_ms = min(now_ms(), *read_clocks(self._store, partitions).values())
-        shards, fingerprints = (
-            read_progress(self._store),
-            ledger.read_fingerprints(self._store, due),
-        )
+        shards = read_progress(self._store)
+        fingerprints = ledger.read_fingerprints(self._store, due)
         due_s = time.monotonic() + max(_SHORTEST_INTERVAL_S, len(entries) / _SAVES_PER_S)
         changed = [
             e
