@@ -18,9 +18,10 @@ from banditd.events.fields import Fields
 from banditd.ingest.joiner import Joiner
 from banditd.ingest.loop import Ingest
 from banditd.kafka.cluster import Cluster
+from banditd.kafka.survey import Surveyor
 from banditd.publish.loop import Refresh
 from banditd.publish.newcomers import Newcomers
-from banditd.services import Lookout, Services
+from banditd.services import Services
 from banditd.store.connection import Store
 from banditd.store.shared_clock import follow_redis_clock
 from banditd.web.app import build_app
@@ -94,7 +95,7 @@ def _connect(config: Config, store: Store, fields: Fields) -> Services:
     cluster = Cluster(config)
     cluster.prepare()
     cluster.create_outputs()
-    surveyor = Lookout(cluster, config.kafka.topic_list)
+    surveyor = Surveyor(cluster, config.kafka.topic_list)
     return Services(config, store, cluster, surveyor, fields, Vitals())
 
 

@@ -19,20 +19,41 @@ class Survey:
     taken_s: float = field(default_factory=time.monotonic)
 
 
+@dataclass
+class _Topics:
+    names: list[str]
+    latest: Survey
+    described_s: float = -math.inf
+
+
 class Surveyor:
     def __init__(self, cluster: Cluster, topics: list[str]) -> None:
         self._cluster = cluster
-        self._topics = topics
-        self._described_s = -math.inf
-        self.latest = Survey([], {}, {}, 0)
-        self.update()
+        self._topics = self._surveyed(topics)
+
+    @property
+    def latest(self) -> Survey:
+        return self._topics.latest
 
     def update(self) -> None:
+        self._update(self._topics)
+
+    def follow(self, topics: list[str]) -> None:
+        """Replaces the state whole, as another thread may still be surveying the old topics."""
+        if topics != self._topics.names:
+            self._topics = self._surveyed(topics)
+
+    def _surveyed(self, names: list[str]) -> _Topics:
+        topics = _Topics(names, Survey([], {}, {}, 0))
+        self._update(topics)
+        return topics
+
+    def _update(self, topics: _Topics) -> None:
         started_ms, started_s = now_ms(), time.monotonic()
-        partitions, topic_ids = self.latest.partitions, self.latest.topic_ids
-        if started_s - self._described_s >= _METADATA_EVERY_S:
-            partitions = self._cluster.partitions(self._topics)
-            topic_ids = self._cluster.topic_ids(self._topics)
-            self._described_s = started_s
+        partitions, topic_ids = topics.latest.partitions, topics.latest.topic_ids
+        if started_s - topics.described_s >= _METADATA_EVERY_S:
+            partitions = self._cluster.partitions(topics.names)
+            topic_ids = self._cluster.topic_ids(topics.names)
+            topics.described_s = started_s
         ends = self._cluster.ends(partitions)
-        self.latest = Survey(partitions, topic_ids, ends, started_ms, started_s)
+        topics.latest = Survey(partitions, topic_ids, ends, started_ms, started_s)
