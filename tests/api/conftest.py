@@ -27,7 +27,7 @@ def client_of(direct, token=TOKEN, store=None):
         store=store or direct.store,
         surveyor=SimpleNamespace(latest=survey),
     )
-    app = Starlette(routes=api_routes(services, lambda: None))
+    app = Starlette(routes=api_routes(services))
     return TestClient(app, headers={"Authorization": f"Bearer {TOKEN}"})
 
 

@@ -17,7 +17,6 @@ from banditd.store.catalog import read_catalog, with_lapsed
 from banditd.store.checkpoints import Checkpoint, Checkpoints
 from banditd.web.admin import admin_routes, etag_of
 from banditd.web.admin_requests import Conditions, Refusal
-from banditd.web.view import View
 from banditd_schemas.config import Config
 from banditd_schemas.experiment import Experiment
 from banditd_schemas.status import ExperimentStatus
@@ -27,7 +26,7 @@ _KEEP_CATALOG_S = 60
 _LONGEST_WAIT_S = 5  # for a turn to write
 
 
-def api_routes(services: Services, view: Callable[[], View]) -> list[BaseRoute]:
+def api_routes(services: Services) -> list[BaseRoute]:
     return admin_routes(services.config.http.admin_token, StoredExperiments(services))
 
 

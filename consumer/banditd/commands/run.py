@@ -67,7 +67,7 @@ def _run(config: Config, joiner: Joiner) -> None:
     def view() -> View:
         return newcomers.view
 
-    operators = [*api_routes(services, view), *page_routes(services, view)]
+    operators = [*api_routes(services), *page_routes(services, view)]
     app = build_app(config, view, services.vitals, lambda: services.surveyor.latest.ends, operators)
 
     def refresh_view() -> None:
