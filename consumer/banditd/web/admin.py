@@ -21,6 +21,7 @@ from banditd.web.admin_requests import (
     decode_body,
     decode_name,
 )
+from banditd.web.responses import ALWAYS, encoded_response, json_response
 from banditd_schemas.api import Conclusion, Detail, Listing, Problem, Summary
 from banditd_schemas.experiment import Experiment
 from banditd_schemas.openapi import render_openapi
@@ -29,7 +30,7 @@ from banditd_schemas.status import ExperimentStatus
 _ALL = "/v1/experiments"
 _METHODS = ["GET", "PUT", "POST", "DELETE", "PATCH"]  # PATCH, to say what to use in its place
 _THREADS = 8  # of its own, so that calls that wait for Redis hold up no other route
-_ALWAYS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+_UNCACHED = ALWAYS | {"cache-control": "no-store"}
 _WITH_STATUS = {
     401: {"www-authenticate": "Bearer"},
     503: {"retry-after": "1"},
@@ -65,7 +66,7 @@ def admin_routes(token: str | None, experiments: Experiments) -> list[BaseRoute]
             return _json(Problem(str(error)), 503)
 
     async def describe(_: Request) -> Response:
-        return await in_thread(lambda: Response(description(), 200, _ALWAYS, "application/json"))
+        return await in_thread(lambda: encoded_response(description().encode(), 200, _UNCACHED))
 
     return [
         Route(_ALL, manage, methods=_METHODS),
@@ -100,7 +101,7 @@ def _answer(experiments: Experiments, request: Request, body: bytes) -> Response
             return _json(_summary(entry), 201 if created else 200, etag=etag_of(entry))
         case "DELETE", _:
             experiments.delete(name, conditions)
-            return Response(None, 204, _ALWAYS)
+            return Response(None, 204, _UNCACHED)
         case "POST", b"pause":
             entry = experiments.pause(name, conditions)
         case "POST", b"resume":
@@ -129,5 +130,4 @@ def _not_allowed(methods: str, hint: str) -> Response:
 
 
 def _json(body: msgspec.Struct, status: int = 200, **headers: str) -> Response:
-    headers |= _ALWAYS | _WITH_STATUS.get(status, {})
-    return Response(msgspec.json.encode(body), status, headers, "application/json")
+    return json_response(body, status, headers | _UNCACHED | _WITH_STATUS.get(status, {}))

@@ -15,7 +15,7 @@ from banditd.settings import Fault, convert
 T = TypeVar("T")
 
 # A definition shares a Kafka record of 1 MB with its saved counts, which take up to 700 KB.
-_MAX_BODY_BYTES = 256 << 10
+_MAX_DEFINITION_BYTES = 256 << 10
 _MAX_DEPTH = 8  # a definition needs 3
 _JSON_TEXT = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 
@@ -69,8 +69,8 @@ def decode_name(quoted: bytes) -> str:
 
 
 def decode_body(body: bytes, kind: type[T]) -> T:
-    if len(body) > _MAX_BODY_BYTES:
-        raise Refusal(413, f"the body is over {_MAX_BODY_BYTES >> 10} KiB")
+    if len(body) > _MAX_DEFINITION_BYTES:
+        raise Refusal(413, f"the body is over {_MAX_DEFINITION_BYTES >> 10} KiB")
     brackets = re.findall(rb"[][{}]", _JSON_TEXT.sub(b"", body))
     if max(accumulate(1 if each in b"[{" else -1 for each in brackets), default=0) > _MAX_DEPTH:
         raise Refusal(400, f"the body is nested more than {_MAX_DEPTH} deep")

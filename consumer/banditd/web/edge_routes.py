@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from banditd.web.growthbook import features
 from banditd.web.latest import Latest
 from banditd.web.ofrep import Ofrep
-from banditd.web.responses import error_response, json_response
+from banditd.web.responses import encoded_response, error_response
 from banditd.web.stream import FeatureStream
 from banditd.web.view import View
 from banditd_schemas.config import Config
@@ -61,7 +61,9 @@ class _OneAllocation:
         unchanged = etag in known_etags
         if (name, unchanged) not in self._responses:
             body, status = (b"", 304) if unchanged else (view.documents[name], 200)
-            self._responses[name, unchanged] = json_response(body, status, {"etag": etag.decode()})
+            self._responses[name, unchanged] = encoded_response(
+                body, status, {"etag": etag.decode()}
+            )
         return self._responses[name, unchanged]
 
 

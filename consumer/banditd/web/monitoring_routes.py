@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Info
 from starlette.requests import Request
 from starlette.responses import Response
@@ -26,14 +25,14 @@ def monitoring_routes(
     scraping = asyncio.Lock()
 
     async def health(_: Request) -> Response:
-        return json_response(b'{"alive":true}')
+        return json_response({"alive": True})
 
     async def readiness(_: Request) -> Response:
         """Ready means able to give edges weights, which an outage of Redis or Kafka leaves so."""
         current = view()
         ready = current.status.experiments.keys() <= current.documents.keys()
         body = {"ready": ready, "counting": vitals.counting}
-        return json_response(msgspec.json.encode(body), 200 if ready else 503)
+        return json_response(body, 200 if ready else 503)
 
     async def status(request: Request) -> Response:
         return (await latest_status.payload()).response(request)

@@ -50,19 +50,19 @@ class Ofrep:
         try:
             user = self._user(await request.body())
         except _Refused as refused:
-            return _json({"key": name} | refused.fields, 400)
+            return json_response({"key": name} | refused.fields, 400)
         if (allocation := self._view().allocations.get(name)) is None:
             missing = {"errorCode": "FLAG_NOT_FOUND", "errorDetails": "there is no such experiment"}
-            return _json({"key": name} | missing, 404)
+            return json_response({"key": name} | missing, 404)
         flag = self._flag(allocation, user)
-        return _json(flag, 400 if "errorCode" in flag else 200)
+        return json_response(flag, 400 if "errorCode" in flag else 200)
 
     async def evaluate_all(self, request: Request) -> Response:
         body = await request.body()
         try:
             user = self._user(body)
         except _Refused as refused:
-            return _json(refused.fields, 400)
+            return json_response(refused.fields, 400)
         view, gzipped = self._view(), accepts_gzip(request)
         # Made from all that the answer depends on, so an idle poll evaluates nothing.
         inputs = allocations_digest(view), self._id_keys, gzipped
@@ -115,7 +115,3 @@ class Ofrep:
             if unit_id:
                 return _User(unit_id, context)
         return _User("", context)
-
-
-def _json(document: dict[str, Any], status: int) -> Response:
-    return json_response(msgspec.json.encode(document), status)

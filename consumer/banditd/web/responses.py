@@ -35,12 +35,16 @@ class Payload(NamedTuple):
         return tagged(request, self.plain, self.etag, {**VARIES, **headers})
 
 
-def json_response(body: bytes, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
+def json_response(document: object, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
+    return encoded_response(msgspec.json.encode(document), status, headers)
+
+
+def encoded_response(body: bytes, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
     return Response(body, status, {**ALWAYS, **headers}, "application/json")
 
 
 def error_response(status: int, message: str, headers: Mapping[str, str] = {}) -> Response:
-    return json_response(msgspec.json.encode({"error": message}), status, headers)
+    return json_response({"error": message}, status, headers)
 
 
 def tagged(
@@ -49,8 +53,8 @@ def tagged(
     """The body, or 304 if the client has it."""
     headers = {**headers, "etag": f'"{etag}"'}
     if has_version(request, etag):
-        return json_response(b"", 304, headers)
-    return json_response(body, 200, headers | GZIPPED if gzipped else headers)
+        return encoded_response(b"", 304, headers)
+    return encoded_response(body, 200, headers | GZIPPED if gzipped else headers)
 
 
 def has_version(request: Request, etag: str) -> bool:
