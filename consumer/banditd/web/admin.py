@@ -66,7 +66,7 @@ def admin_routes(token: str | None, experiments: Experiments) -> list[BaseRoute]
             return _json(Problem(str(error)), 503)
 
     async def describe(_: Request) -> Response:
-        return await in_thread(lambda: encoded_response(description().encode(), 200, _UNCACHED))
+        return await in_thread(lambda: encoded_response(description(), 200, _UNCACHED))
 
     return [
         Route(_ALL, manage, methods=_METHODS),
