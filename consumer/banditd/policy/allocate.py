@@ -1,6 +1,7 @@
 """Whether an experiment needs a new allocation, and what it is."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import numpy as np
@@ -16,55 +17,77 @@ Weights = dict[str, float]
 When = dict[str, tuple[str, ...]]
 
 
-def next_allocation(
-    entry: Entry, found: Assessment | None, previous: Allocation | None, now_ms: int
-) -> Allocation | None:
-    """None if `previous` still stands. Without `found`, there is nothing new to learn from."""
-    definition = entry.definition
-    attributes: Mapping[str, tuple[str, ...]] = {}
-    by_segment: list[tuple[When, Weights]] = []
-    if entry.winner:
-        weights = {arm: float(arm == entry.winner) for arm in definition.arms}
-    elif previous and (entry.paused or (not found and definition.learns)):
-        weights, attributes = _kept(entry, previous.weights), previous.attributes
-        by_segment = [(each.when, _kept(entry, each.weights)) for each in previous.segments]
-    elif found and definition.learns:
-        weights, declared = _wanted(entry, found, found.preferred), entry.shown.definition
-        by_segment = [
-            ({name: (value,) for name, value in when.items()}, _wanted(entry, found, preferred))
-            for when, preferred in found.splits
-        ]
-        if by_segment:
-            values = dict(zip(*declared.segmentation, strict=True))
-            attributes = {name: values[name][1:] for name in by_segment[0][0]}
-    else:
-        weights = _rounded(entry, shares(definition, _even(entry)))
+@dataclass(frozen=True)
+class _Plan:
+    """An allocation's weights, before they are laid out as ranges."""
 
-    if previous and (entry.revision, weights, by_segment) == (
-        previous.revision,
-        previous.weights,
-        [(each.when, each.weights) for each in previous.segments],
-    ):
+    weights: Weights
+    by_segment: list[tuple[When, Weights]] = field(default_factory=list)
+    # It follows from the rest, so it is no reason for a new allocation.
+    attributes: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, allocation: Allocation) -> "_Plan":
+        by_segment = [(each.when, each.weights) for each in allocation.segments]
+        return cls(allocation.weights, by_segment, allocation.attributes)
+
+
+def next_allocation(
+    entry: Entry, assessment: Assessment | None, previous: Allocation | None, now_ms: int
+) -> Allocation | None:
+    """None if `previous` still stands. Without an assessment, there is nothing new to learn."""
+    plan = _plan(entry, assessment, previous)
+    if previous and previous.revision == entry.revision and plan == _Plan.of(previous):
         return None
-    ranges = rearrange(previous.ranges if previous else (), _points(weights))
+    ranges = rearrange(previous.ranges if previous else (), _points(plan.weights))
     return Allocation(
         experiment=entry.name,
         # Not a time. The clock only keeps it rising when `previous` has been lost.
         version=max(now_ms, previous.version + 1 if previous else 0),
         updated_at=rfc3339(now_ms),
-        policy=definition.policy,
-        weights=weights,
+        policy=entry.definition.policy,
+        weights=plan.weights,
         state=entry.state,
         revision=entry.revision,
         ranges=ranges,
-        segments=tuple(_laid_out(by_segment, previous, ranges)),
-        attributes=dict(attributes),
+        segments=tuple(_laid_out(plan.by_segment, previous, ranges)),
+        attributes=dict(plan.attributes),
         archived=bool(entry.archived_ms),
     )
 
 
-def _wanted(entry: Entry, found: Assessment, preferred: Floats) -> Weights:
-    return _rounded(entry, shares(entry.definition, preferred[entry.active_slots], found.breached))
+def _plan(entry: Entry, assessment: Assessment | None, previous: Allocation | None) -> _Plan:
+    definition = entry.definition
+    if entry.winner:
+        return _Plan({arm: float(arm == entry.winner) for arm in definition.arms})
+    if previous and (entry.paused or (definition.learns and not assessment)):
+        return _held(entry, previous)
+    if definition.learns and assessment:
+        return _learned(entry, assessment)
+    return _Plan(_rounded(entry, shares(definition, _even(entry))))
+
+
+def _held(entry: Entry, previous: Allocation) -> _Plan:
+    by_segment = [(each.when, _kept(entry, each.weights)) for each in previous.segments]
+    return _Plan(_kept(entry, previous.weights), by_segment, previous.attributes)
+
+
+def _learned(entry: Entry, assessment: Assessment) -> _Plan:
+    def weights_for(preferred: Floats) -> Weights:
+        split = shares(entry.definition, preferred[entry.active_slots], assessment.breached)
+        return _rounded(entry, split)
+
+    overall = weights_for(assessment.preferred)
+    if not assessment.splits:
+        return _Plan(overall)
+    by_segment: list[tuple[When, Weights]] = [
+        ({name: (value,) for name, value in when.items()}, weights_for(preferred))
+        for when, preferred in assessment.splits
+    ]
+    values = dict(zip(*entry.shown.definition.segmentation, strict=True))
+    # An attribute's first value is "other", which edges need not be told of.
+    declared = {name: values[name][1:] for name in assessment.splits[0].when}
+    return _Plan(overall, by_segment, declared)
 
 
 def _kept(entry: Entry, weights: Weights) -> Weights:

@@ -33,96 +33,117 @@ def assess_segmented(entry: Entry, metrics: list[Segments], now_ms: int) -> Asse
     stratified = [each.by(strata).history for each in others]
     case = Case.of(entry, own.whole, stratified, now_ms)
     stack = replace(own, history=replace(own.history, counts=own.history.counts[None]))
-    found = decide_by_segment(definition, stack, case.eligible, np.array([case.remaining]), now_ms)
-
-    likely = found.interactions.favoured(_LIKELY_LOG_ODDS)
-    groups = _Groups(refitted(found, likely, now_ms) if likely else found, likely)
-    overall = groups.averaged() if groups.attributes else found.overall
-    if strata:
-        comparable = matured(own.by(strata).history, definition.window_ms, now_ms).comparable
-        observed = replace(overall.observed, comparable=comparable[None], stratified=True)
-        overall = replace(overall, observed=observed)
-    (assessment,) = assess_cases([case], overall, groups.regret())
-
-    verdict, dissent = assessment.verdict, groups.leaders != overall.standing.leader[0]
-    if groups.shares[dissent].sum() > _NOTICEABLE_SHARE:
-        verdict = Verdict(leader=verdict.leader, differs_by_segment=True)
-    names = definition.segmentation.attributes
-    shown = found.interactions.favoured(found.interactions.log_odds_needed(RISK))
-    findings = SegmentFindings(
-        attributes=names,
-        matter=tuple(names[i] for i in shown),
-        leaders=list(_leaders(entry, own, _Groups(found, shown), strata, now_ms)) if shown else [],
+    decided = decide_by_segment(
+        definition, stack, case.eligible, np.array([case.remaining]), now_ms
     )
-    split = _Groups(found, found.interactions.favoured(0))
-    own_splits = found.preferred[0, split.heads]
+
+    likely = decided.interactions.favoured(_LIKELY_LOG_ODDS)
+    reported = _Groups(refitted(decided, likely, now_ms) if likely else decided, likely)
+    overall = reported.averaged() if likely else decided.overall
+    if strata:
+        overall = _compared_within(overall, own.by(strata), now_ms)
+    (assessment,) = assess_cases([case], overall, reported.regret())
+
+    # Traffic is split on less evidence than a report needs.
+    served = _Groups(decided, decided.interactions.favoured(0))
+    by_group = decided.preferred[0, served.heads]
     # Edges that know nothing of segments do best with the arm that is best for everybody.
-    preferred = assessment.preferred if groups.attributes else split.shares @ own_splits
-    splits = _splits(entry, split, own_splits, preferred) if split.attributes else []
+    preferred = assessment.preferred if likely else served.shares @ by_group
     return replace(
-        assessment, preferred=preferred, splits=splits, verdict=verdict, segments=findings
+        assessment,
+        preferred=preferred,
+        splits=_splits(entry, served, by_group, preferred) if served.attributes else [],
+        verdict=_verdict(assessment.verdict, overall, reported),
+        segments=_findings(entry, own, decided, strata, now_ms),
     )
 
 
 class _Groups:
     """The segments, put together where they differ in none of some attributes."""
 
-    def __init__(self, found: SegmentedDecision, attributes: Attributes) -> None:
-        self.found, self.attributes = found, attributes
-        _, self.heads, self.of = np.unique(
-            found.segments.numbers_by(attributes), return_index=True, return_inverse=True
+    def __init__(self, decided: SegmentedDecision, attributes: Attributes) -> None:
+        self.decided, self.attributes = decided, attributes
+        # The first segment of each group, and the group of each segment.
+        _, self.heads, self.group_of = np.unique(
+            decided.segments.numbers_by(attributes), return_index=True, return_inverse=True
         )
-        people = found.segments.trials[0].clip(min=0).sum(axis=(-1, -2)) + 1e-9
-        self.shares = np.bincount(self.of, people) / people.sum()
-        self._sizes = people * found.baselines[0, :, 0]
+        people = decided.segments.trials[0].clip(min=0).sum(axis=(-1, -2)) + 1e-9
+        self.shares = np.bincount(self.group_of, people) / people.sum()
+        self._sizes = people * decided.baselines[0, :, 0]
 
     def when(self, segmentation: Segmentation, group: int) -> dict[str, str]:
-        number = int(self.found.segments.numbers[self.heads[group]])
+        number = int(self.decided.segments.numbers[self.heads[group]])
         items = list(segmentation.when(number).items())
         return dict(items[i] for i in self.attributes)
 
     @property
     def deviations(self) -> Normal:
         """(group, arm)"""
-        found, sizes = self.found.interactions, self._sizes[:, None]
+        interactions, sizes = self.decided.interactions, self._sizes[:, None]
         shift, variance = (
-            self.found.segments.of_grid(each)[0]
-            for each in (found.shift, found.variance(self.attributes))
+            self.decided.segments.of_grid(each)[0]
+            for each in (interactions.shift, interactions.variance(self.attributes))
         )
         return Normal(self._sum(shift * sizes) / self._sum(sizes), variance[self.heads])
 
     @property
     def merits(self) -> Floats:
         """(group, arm), where more is better."""
-        overall = self.found.overall
+        overall = self.decided.overall
         means = overall.posterior.reward.mean + (self.deviations.mean if self.attributes else 0)
         return means if overall.experiment.better == "higher" else -means
 
     @property
     def leaders(self) -> Ints:
-        leaders: Ints = np.where(self.found.overall.eligible, self.merits, -np.inf).argmax(axis=-1)
+        leaders: Ints = np.where(self.decided.overall.eligible, self.merits, -np.inf).argmax(
+            axis=-1
+        )
         return leaders
 
     def averaged(self) -> Decision:
         """For showing one arm to everybody."""
-        overall, own = self.found.overall, self.deviations
+        overall, own = self.decided.overall, self.deviations
         shares, reward = self._sum(self._sizes) / self._sizes.sum(), overall.posterior.reward
         belief = Normal(reward.mean + shares @ own.mean, reward.variance + shares**2 @ own.variance)
         return replace(overall, posterior=replace(overall.posterior, reward=belief))
 
     def regret(self) -> RegretEstimate:
-        overall, found = self.found.overall, self.found
+        overall, decided = self.decided.overall, self.decided
         model, counts = overall.experiment, overall.observed.counts
         fitted = posterior(model, counts) if model.half_life else overall.posterior
         if not self.attributes:
             return estimate_regret(fitted, counts[..., IMPRESSIONS])
-        exposure = self._sum(found.segments.trials[0].clip(min=0) * found.baselines[0, :, None])
+        exposure = self._sum(decided.segments.trials[0].clip(min=0) * decided.baselines[0, :, None])
         return estimate_segment_regret(fitted, self.deviations, exposure[None])
 
     def _sum(self, by_segment: Floats) -> Floats:
         sums = np.zeros((len(self.heads), *by_segment.shape[1:]))
-        np.add.at(sums, self.of, by_segment)
+        np.add.at(sums, self.group_of, by_segment)
         return sums
+
+
+def _compared_within(overall: Decision, strata: Segments, now_ms: int) -> Decision:
+    comparable = matured(strata.history, overall.experiment.window_ms, now_ms).comparable
+    observed = replace(overall.observed, comparable=comparable[None], stratified=True)
+    return replace(overall, observed=observed)
+
+
+def _verdict(for_everybody: Verdict, overall: Decision, groups: _Groups) -> Verdict:
+    """No arm is the winner while a noticeable share of the people do better with another."""
+    dissenting = groups.leaders != overall.standing.leader[0]
+    if groups.shares[dissenting].sum() > _NOTICEABLE_SHARE:
+        return Verdict(leader=for_everybody.leader, differs_by_segment=True)
+    return for_everybody
+
+
+def _findings(
+    entry: Entry, own: Segments, decided: SegmentedDecision, strata: Attributes, now_ms: int
+) -> SegmentFindings:
+    """The attributes that are shown to matter, and the leading arm for their values."""
+    names, interactions = entry.definition.segmentation.attributes, decided.interactions
+    shown = interactions.favoured(interactions.log_odds_needed(RISK))
+    leaders = _leaders(entry, own, _Groups(decided, shown), strata, now_ms) if shown else ()
+    return SegmentFindings(names, tuple(names[i] for i in shown), list(leaders))
 
 
 def _splits(
@@ -138,7 +159,7 @@ def _splits(
 def _leaders(
     entry: Entry, own: Segments, groups: _Groups, strata: Attributes, now_ms: int
 ) -> Iterator[SegmentLeader]:
-    definition, overall = entry.definition, groups.found.overall
+    definition, overall = entry.definition, groups.decided.overall
     merits = groups.merits
     finer = own.by(tuple({*strata, *groups.attributes}))
     comparable = matured(finer.history, definition.window_ms, now_ms).comparable
@@ -147,10 +168,10 @@ def _leaders(
     risk = RISK / 2 / len(groups.heads)
     for group in _largest(groups.shares, _NAMED_LEADERS):
         counts, merit = comparable[group_of == group], merits[group]
-        found = standing(counts, merit, overall.eligible, definition.better, risk, stratified=True)
-        arm, share = entry.slots[found.leader], float(groups.shares[group])
+        lead = standing(counts, merit, overall.eligible, definition.better, risk, stratified=True)
+        arm, share = entry.slots[lead.leader], float(groups.shares[group])
         yield SegmentLeader(
-            groups.when(definition.segmentation, group), arm, bool(found.has_winner), share
+            groups.when(definition.segmentation, group), arm, bool(lead.has_winner), share
         )
 
 
