@@ -144,8 +144,8 @@ def replay(
 ) -> None:
     """Send a log of past traffic to Kafka."""
     from banditd.settings import load_config
+    from banditd_sim.replay.columns import Options
     from banditd_sim.replay.command import replay
-    from banditd_sim.replay.log import Options
 
     columns = {
         "arm": arm_column,

@@ -11,8 +11,8 @@ import pytest
 from banditd.errors import UserError
 from banditd_schemas.config import Config
 from banditd_sim.files.conventions import Dates, Decimal
+from banditd_sim.replay.columns import Options
 from banditd_sim.replay.command import Spool
-from banditd_sim.replay.log import Options
 from tests.support.direct import Direct
 
 CHECKOUT = {"checkout": {"arms": ["A", "B"]}}

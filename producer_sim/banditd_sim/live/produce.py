@@ -21,8 +21,8 @@ from banditd_schemas.status import ExperimentStatus
 from banditd_sim.live.fleet import Fleet
 from banditd_sim.live.sender import Sender
 from banditd_sim.live.shop_fleet import ShopFleet
+from banditd_sim.progress import progress_bar
 from banditd_sim.truth.scenario import Scenario
-from banditd_sim.virtual.compare import progress_bar
 from banditd_sim.virtual.lesson import RATES, reference_run
 
 _PATIENCE_S = 30

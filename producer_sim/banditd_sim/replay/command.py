@@ -20,9 +20,10 @@ from banditd_sim.files.records import Records
 from banditd_sim.files.sheet import Sheet, tell
 from banditd_sim.files.tables import JsonTable
 from banditd_sim.live.sender import Sender
+from banditd_sim.progress import progress_bar
+from banditd_sim.replay.columns import Options
 from banditd_sim.replay.forecast import Forecast, Outgoing
-from banditd_sim.replay.log import Log, Options
-from banditd_sim.virtual.compare import progress_bar
+from banditd_sim.replay.log import Log
 
 _BATCH = 2000
 _SIZE_BYTES = 8

@@ -1,19 +1,16 @@
 """`banditd-sim simulate`: policies side by side."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
 from banditd.errors import UserError
 from banditd.tables import console, table
 from banditd_schemas.experiment import Experiment
+from banditd_sim.progress import progress_bar
 from banditd_sim.truth.scenario import Scenario, load_scenario
 from banditd_sim.truth.world import World
 from banditd_sim.virtual.play import play
@@ -32,13 +29,6 @@ class Summary(msgspec.Struct):
     def of(cls, regret: np.ndarray) -> "Summary":
         error = regret.std(ddof=min(len(regret) - 1, 1)) / np.sqrt(len(regret))
         return cls(*map(float, (regret.mean(), error, *np.quantile(regret, [0.5, 0.95]))))
-
-
-@contextmanager
-def progress_bar(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    errors = Console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
-        yield partial(progress.advance, progress.add_task(label, total=total))
 
 
 def experiments_of(scenario: Scenario, chosen: list[str]) -> dict[str, Experiment]:

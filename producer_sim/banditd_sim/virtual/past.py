@@ -16,9 +16,10 @@ from banditd_sim.files.conventions import Decimal
 from banditd_sim.files.headings import PAST_TESTS
 from banditd_sim.files.numbers import Counts
 from banditd_sim.files.sheet import BadCell, Chosen, Sheet
+from banditd_sim.progress import progress_bar
 from banditd_sim.truth.scenario import Arm, Scenario
 from banditd_sim.truth.world import World
-from banditd_sim.virtual.compare import Summary, experiments_of, progress_bar, report
+from banditd_sim.virtual.compare import Summary, experiments_of, report
 from banditd_sim.virtual.play import play
 from banditd_sim.virtual.strategy import Banditd
 
