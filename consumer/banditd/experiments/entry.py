@@ -11,7 +11,7 @@ from banditd_schemas.experiment import Experiment
 from banditd_schemas.limits import LISTED_AFTER_ARCHIVING_MS
 from banditd_schemas.names import folded
 
-_COUNTING_KEYS: tuple[str, ...] = (
+_COUNTING_KEYS = (
     "reward",
     "window",
     "clock_skew",
@@ -19,8 +19,9 @@ _COUNTING_KEYS: tuple[str, ...] = (
     "refunds",
     "cap",
     "starts",
+    "metrics",
+    "segments",
 )
-_COUNTING_KEYS += ("metrics", "segments")
 
 
 class Exploration(Struct, frozen=True):
