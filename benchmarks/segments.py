@@ -31,7 +31,7 @@ _HILLSTROM_ATTRIBUTES = ("bought", "newbie", "channel", "area")
 _RIDGE = 300  # trials
 
 
-class Watcher(Banditd):
+class ClaimRecorder(Banditd):
     """Notes by run whether an attribute was ever shown to matter."""
 
     def __init__(self, experiment, claims, world):
@@ -79,7 +79,7 @@ def hillstrom_world(path, runs, seed):
 
 def ours(new_world, keys, runs, seed):
     world, claims = new_world(runs, seed), []
-    strategy = partial(Watcher, world.scenario.experiment(keys, "banditd"), claims)
+    strategy = partial(ClaimRecorder, world.scenario.experiment(keys, "banditd"), claims)
     return Summary.of(play(world, strategy, seed).regret), f"{np.concatenate(claims).mean():.1%}"
 
 

@@ -34,12 +34,12 @@ SPEED = [
 ]
 
 
-class Watcher(Banditd):
+class VerdictRecorder(Banditd):
     """Looks at every refresh, and notes by run what it has ever seen."""
 
-    def __init__(self, experiment, watchers, world):
+    def __init__(self, experiment, recorders, world):
         super().__init__(experiment, world)
-        watchers.append(self)
+        recorders.append(self)
         means = world.first_rates * world.mean_values
         self.ratios, self.gaps = means / means[:, :1], means.max(axis=1, keepdims=True) - means
         self.missed = np.zeros(means.shape, dtype=bool)
@@ -66,10 +66,10 @@ class Watcher(Banditd):
 
 
 def watch(scenario, policy, runs, seed):
-    """A function from a Watcher's attribute to its values in all runs."""
-    watchers, experiment = [], scenario.experiment({"policy": policy}, policy)
-    play(World.of(scenario, runs), partial(Watcher, experiment, watchers), seed)
-    return lambda name: np.concatenate([getattr(each, name) for each in watchers])
+    """A function from a VerdictRecorder's attribute to its values in all runs."""
+    recorders, experiment = [], scenario.experiment({"policy": policy}, policy)
+    play(World.of(scenario, runs), partial(VerdictRecorder, experiment, recorders), seed)
+    return lambda name: np.concatenate([getattr(each, name) for each in recorders])
 
 
 def validity(name, policy, alike, runs, seed):

@@ -20,7 +20,7 @@ from banditd_sim.truth.world import World
 from banditd_sim.virtual.compare import experiments_of
 from banditd_sim.virtual.play import play
 from banditd_sim.virtual.strategy import Banditd
-from benchmarks.segments import Watcher
+from benchmarks.segments import ClaimRecorder
 
 DECLARED = {"device": ["desktop", "mobile"], "plan": ["free", "paid"]}
 
@@ -185,5 +185,5 @@ def test_segments_halve_regret_under_delay_and_drift_and_none_are_invented():
     }
     assert regrets["thompson"] < regrets["unsegmented"] / 2
     claims = []
-    play(World.of(alike, 20), partial(Watcher, alike.experiment({}, ""), claims), 0)
+    play(World.of(alike, 20), partial(ClaimRecorder, alike.experiment({}, ""), claims), 0)
     assert np.concatenate(claims).mean() <= 0.05
