@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 import pytest
-from banditd.publish.archive import Archive
 
 from banditd.counting.counts import Counts
 from banditd.experiments.catalog import recounting
@@ -14,6 +13,7 @@ from banditd.kafka.survey import Survey
 from banditd.model.counts import gather
 from banditd.publish.analysis import Analysis
 from banditd.publish.evidence import Evidence, Grid, condensed, shortfall
+from banditd.publish.keeper import EvidenceKeeper
 from banditd.publish.recall import Reading
 from banditd.store.checkpoints import Coverage
 from tests.support.direct import DAY, PARTITION, T0, Direct
@@ -78,10 +78,10 @@ def survey():
     return Survey([PARTITION], {"events": ""}, {PARTITION: 4}, T0)
 
 
-def archive_of(direct, first_offset, surveyor):
+def keeper_of(direct, first_offset, surveyor):
     direct.store.one("HSET", direct.store.key(0, "history"), PARTITION, Coverage(1).encode())
     cluster = SimpleNamespace(starts=lambda _: {PARTITION: first_offset}, offset_at=pytest.fail)
-    return Archive(SimpleNamespace(store=direct.store, surveyor=surveyor, cluster=cluster))
+    return EvidenceKeeper(SimpleNamespace(store=direct.store, surveyor=surveyor, cluster=cluster))
 
 
 @pytest.mark.parametrize(("first_offset", "expected"), [(0, 4), (6, 10)])
@@ -92,26 +92,26 @@ def test_evidence_is_used_after_the_rebuild_and_only_if_kafka_lacks_records(
     before = Direct(redis_url).feed(shown)
     (entry,) = before.catalog.live
     surveyor = SimpleNamespace(latest=survey())
-    first = archive_of(before, 0, surveyor)
+    first = keeper_of(before, 0, surveyor)
     first.review(Reading.DONE)
     evidence = first.of(entry)
 
     after = Direct(redis_url).feed(shown[6:8])
-    archive, analysis = (
-        archive_of(after, first_offset, surveyor),
+    keeper, analysis = (
+        keeper_of(after, first_offset, surveyor),
         Analysis(after.store, compacting=False),
     )
 
     def decides_after(reading):
         surveyor.latest = survey()
-        archive.review(reading)
+        keeper.review(reading)
         analysis.update([entry], T0)
         return analysis.by_experiment["checkout"].settled is not None
 
     assert not decides_after(Reading.UNDER_WAY)
-    archive.learn({"checkout": evidence})
+    keeper.learn({"checkout": evidence})
     assert not decides_after(Reading.DONE)
-    assert archive.of(entry) == evidence
+    assert keeper.of(entry) == evidence
     after.feed(shown[8:])
     assert decides_after(Reading.DONE)
     status = after.status()
@@ -119,8 +119,8 @@ def test_evidence_is_used_after_the_rebuild_and_only_if_kafka_lacks_records(
     assert any("6 impressions" in notice for notice in status.notices) == bool(first_offset)
 
     recounted = replace_number(recounting(entry, entry.definition), 2)
-    assert archive.of(recounted) == evidence
-    assert archive.of(replace_number(entry, 2)) is None
+    assert keeper.of(recounted) == evidence
+    assert keeper.of(replace_number(entry, 2)) is None
 
 
 def replace_number(entry, number):
