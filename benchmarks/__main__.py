@@ -1,6 +1,7 @@
 """The speed and memory figures of docs/figures.md. Run nothing else meanwhile."""
 
 import argparse
+import os
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from banditd_sim.demo.redis_server import RedisServer
 from benchmarks import commands, memory, newsroom, serving, steady, throughput
+from benchmarks.comparison import peers
 from benchmarks.contenders import DURABLE, settings_for
 from benchmarks.workload import DAY_MS, PARTITIONS, WINDOW_MS, Workload
 from tests.support.kafka_server import KafkaServer
@@ -71,7 +73,7 @@ def tools(kafka, options):
         commands.commands(rig)
 
 
-_THROUGHPUT = throughput.release, throughput.peers, throughput.shapes, throughput.crowd
+_THROUGHPUT = peers, throughput.shapes, throughput.crowd
 PARTS = {f.__name__: f for f in (*_THROUGHPUT, live, backlog, rebuild, refresh, month, tools)}
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -79,6 +81,7 @@ parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of: {', '.join
 parser.add_argument("--records", type=int, default=5_000_000)
 parser.add_argument("--rounds", type=int, default=3)
 options = parser.parse_args()
+os.environ.pop("JAVA_TOOL_OPTIONS", None)  # it could hold back the compilers of the JVMs
 sys.stdout.reconfigure(line_buffering=True)
 for part in options.parts:
     print(f"\n== {part}")

@@ -1,9 +1,10 @@
 """Programs that read a workload. Each is a context that says how far it is, and what it counted."""
 
+import json
 import secrets
 import subprocess
 import sys
-from collections import Counter
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import msgspec
-import redis
+import numpy as np
 
 from banditd.commands.status import read_status
 from banditd.kafka.cluster import Cluster
@@ -21,18 +22,17 @@ from banditd.store.connection import Store
 from banditd.store.outcomes import read_outcomes
 from banditd_schemas.config import Config, Kafka, Redis
 from banditd_sim.demo.process import Process
-from banditd_sim.demo.programs import cached
 from banditd_sim.demo.redis_server import RedisServer
 from banditd_sim.demo.replica import Replica
 from banditd_sim.demo.topics import create_topics
 from benchmarks import newsroom
-from benchmarks.formats import SEGMENTS, reading
-from benchmarks.workload import MEMORY_MS, PARTITIONS, WINDOW_MS
+from benchmarks.formats import reading
+from benchmarks.returning import SIGNUP_WINDOW_MS, Shop, counts_of
+from benchmarks.workload import WINDOW_MS
 from tests.support.kafka_server import KAFKA_VERSION, java, maven
 
 _PEERS = Path(__file__).with_name("peers")
 DURABLE = "--appendonly", "yes"
-_QUIX = "quixstreams==3.28.1"
 
 
 @dataclass
@@ -41,17 +41,33 @@ class Running:
     progress: Callable[[], int]
     counts: Callable[[], dict] | None
 
+    @property
+    def programs(self):
+        return [process for name, process in self.processes.items() if name.startswith("program")]
+
+    def reach(self, records):
+        deadline = time.monotonic() + 600
+        while (done := self.progress()) < records:
+            for program in self.programs:
+                assert program.child.poll() is None, program.log.read_text()[-5000:]
+            assert time.monotonic() < deadline, f"stuck at {done:,} records"
+            time.sleep(0.05)
+        return done
+
+    def await_counts(self, expected):
+        deadline = time.monotonic() + 60
+        while self.counts and (counts := self.counts()) != expected:
+            assert time.monotonic() < deadline, f"counted {counts}, and not {expected}"
+            time.sleep(0.5)
+
 
 def settings_for(workload, brokers, redis_url):
     name = f"b{secrets.token_hex(4)}"
-    experiment = {"arms": [f"a{i}" for i in range(workload.arms)], "window": f"{WINDOW_MS}ms"}
-    experiment |= {"segments": SEGMENTS} if workload.segmented else {}
     return {
         "namespace": name,
         "kafka": {"brokers": brokers, "topics": [workload.topic], "group": name},
         "redis": {"url": redis_url},
-        "experiments": {f"e{i}": experiment for i in range(workload.experiments)},
-    }
+    } | workload.settings()
 
 
 @contextmanager
@@ -77,9 +93,12 @@ def banditd(folder, brokers, workload, replicas=1, commit=None, creating=False):
             stack.enter_context(newsroom.creating(replica))
 
         def counts():
+            experiments = read_status(store).experiments
+            if isinstance(workload, Shop):
+                return workload.counts_in(experiments["e0"])
             return {
                 (name, arm): [each.impressions, each.conversions]
-                for name, experiment in read_status(store).experiments.items()
+                for name, experiment in experiments.items()
                 for arm, each in experiment.arms.items()
                 if name in settings["experiments"]
             }
@@ -108,74 +127,56 @@ def bare(folder, brokers, workload):
 @contextmanager
 def kafka_streams(store, folder, brokers, workload):
     group = f"p{secrets.token_hex(4)}"
-    create_topics(brokers, {f"{group}-counts": 1})
-    jvm = [java(), "-Xms4g", "-Xmx4g", "-XX:+UseParallelGC", "-cp", _streams_classpath()]
-    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-    more = folder / group, WINDOW_MS, MEMORY_MS, store, workload.keyed
-    with _peer(folder, [*jvm, quiet, "Peer"], brokers, workload, group, *more) as peer:
+    create_topics(brokers, {f"{group}-moved": workload.partitions})
+    command = [*_jvm(workload), "StreamsPeer"]
+    with _peer(folder, command, brokers, workload, group, folder / group, store) as peer:
 
         def counts():
-            latest = {m.key(): int(m.value()) for m in _output(brokers, group)}
-            return _summed(latest)
+            topic = f"{group}-counts-changelog"
+            config = Config(Kafka(brokers, (topic,)), Redis("redis://unused"))
+            latest = {m.key(): m.value() for m in scan(Cluster(config), [topic])}
+            return _summed(workload, [np.frombuffer(cells, ">i8") for cells in latest.values()])
 
         yield Running({"program": peer}, lambda: _last_read(peer), counts)
 
 
 @contextmanager
-def quix_streams(folder, brokers, workload):
-    group = f"p{secrets.token_hex(4)}"
-    create_topics(brokers, {f"{group}-counts": PARTITIONS})
-    command = [cached("quix", _install_quix) / "bin/python", _PEERS / "quix.py"]
-    with _peer(
-        folder, command, brokers, workload, group, folder / group, WINDOW_MS, MEMORY_MS
-    ) as peer:
+def flink(folder, brokers, workload):
+    group, has_devices = f"p{secrets.token_hex(4)}", isinstance(workload, Shop)
+    command = [*_jvm(workload), "FlinkPeer"]
+    with _peer(folder, command, brokers, workload, group, folder / group, has_devices) as peer:
 
         def counts():
-            return _summed(Counter(m.value() for m in _output(brokers, group)))
+            latest = dict(line.split(" ", 1) for line in _lines(peer, "counts "))
+            return _summed(workload, [json.loads(cells) for cells in latest.values()])
 
         yield Running({"program": peer}, lambda: _last_read(peer), counts)
 
 
-@contextmanager
-def usual_script(folder, brokers, workload):
-    command, group = [sys.executable, _PEERS / "script.py"], f"p{secrets.token_hex(4)}"
-    with (
-        RedisServer(folder) as server,
-        _peer(folder, command, brokers, workload, group, server.url, WINDOW_MS, MEMORY_MS) as peer,
-    ):
-
-        def counts():
-            return _summed(redis.Redis.from_url(server.url).hgetall("counts"))
-
-        yield Running({"program": peer, "redis": server}, lambda: _last_read(peer), counts)
-
-
-def _install_quix(folder):
-    """Apart from ours, as it needs an older confluent-kafka."""
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "--quiet", _QUIX], check=True)
+def _jvm(workload):
+    properties = {
+        "window.ms": WINDOW_MS,
+        "signup.window.ms": SIGNUP_WINDOW_MS,
+        "partitions": workload.partitions,
+        "org.slf4j.simpleLogger.defaultLogLevel": "warn",
+    }
+    memory = "-Xms6g", "-Xmx6g", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"
+    defined = (f"-D{name}={value}" for name, value in properties.items())
+    return [java(), *memory, *defined, "-cp", _classpath()]
 
 
 @cache
-def _streams_classpath():
-    project = _PEERS / "streams"
+def _classpath():
+    project = _PEERS / "jvm"
     goals = "compile", "dependency:copy-dependencies"
     maven(project / "pom.xml", *goals, f"-Dkafka.version={KAFKA_VERSION}")
     return f"{project}/target/classes:{project}/target/dependency/*"
 
 
-def _output(brokers, group):
-    config = Config(Kafka(brokers, (f"{group}-counts",)), Redis("redis://unused"))
-    return scan(Cluster(config), [f"{group}-counts"])
-
-
-def _summed(parts):
-    """`parts` are counts under keys that start "experiment arm column"."""
-    counts = {}
-    for key, count in parts.items():
-        experiment, arm, column, *_ = key.decode().split()
-        counts.setdefault((experiment, arm), [0, 0])[int(column)] += int(count)
-    return counts
+def _summed(workload, cells_by_task):
+    if not cells_by_task:
+        return {}
+    return counts_of(np.sum(cells_by_task, axis=0), in_full=isinstance(workload, Shop))
 
 
 def _peer(folder, command, brokers, workload, group, *more):
@@ -185,5 +186,9 @@ def _peer(folder, command, brokers, workload, group, *more):
 
 
 def _last_read(peer):
-    lines = peer.log.read_text().split("\n")[:-1]
-    return next((int(line.split()[1]) for line in reversed(lines) if line.startswith("read ")), 0)
+    return int(["0", *_lines(peer, "read ")][-1])
+
+
+def _lines(peer, prefix):
+    whole = peer.log.read_text().split("\n")[:-1]
+    return [line.removeprefix(prefix) for line in whole if line.startswith(prefix)]

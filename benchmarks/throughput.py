@@ -1,5 +1,6 @@
 """Events per second from a backlog on real Kafka, contenders taking turns."""
 
+import math
 import statistics
 import tempfile
 import time
@@ -8,43 +9,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from banditd.tables import console, table
-from benchmarks import contenders, formats
-from benchmarks.contenders import banditd, kafka_streams
+from benchmarks import formats
+from benchmarks.contenders import banditd
 from benchmarks.workload import DAY_MS, WINDOW_MS, Workload
 from tests.support.rig import family, peak_bytes
 
 # Start-up, JIT warm-up and the ragged end are left out for all alike.
-TIMED_FROM, TIMED_TO = 0.3, 0.95
-RELEASE = "9e078d2"
-
-
-def peers(kafka, options):
-    keyed = Workload("keyed", options.records)
-    unkeyed = replace(keyed, topic="unkeyed", keyed=False)
-    entries = {
-        "banditd": (banditd, keyed),
-        "Kafka Streams, RocksDB": (partial(kafka_streams, "rocksdb"), keyed),
-        "Kafka Streams, in memory": (partial(kafka_streams, "memory"), keyed),
-        "banditd, unkeyed": (banditd, unkeyed),
-        "Kafka Streams, RocksDB, unkeyed": (partial(kafka_streams, "rocksdb"), unkeyed),
-        "Kafka Streams, in memory, unkeyed": (partial(kafka_streams, "memory"), unkeyed),
-        "Quix Streams": (contenders.quix_streams, keyed),
-        "the usual script": (contenders.usual_script, keyed),
-        "bare consume": (contenders.bare, keyed),
-    }
-    compare(kafka, entries, options.rounds)
-
-
-def release(kafka, options):
-    """Twice the records, so that a second replica has joined before the timing starts."""
-    first_visits = Workload("first-visits", 2 * options.records)
-    entries = {
-        f"{label}, replicas: {count}": (partial(banditd, replicas=count, commit=at), first_visits)
-        for label, at in (("banditd", None), ("release 0.1.0", RELEASE))
-        for count in (2, 1)
-    }
-    compare(kafka, entries, options.rounds)
+TIMED = 0.3, 0.95
+_PROCESSES = "program", "redis", "broker"
 
 
 def shapes(kafka, options):
@@ -67,7 +39,7 @@ def shapes(kafka, options):
         label: (banditd, replace(usual, topic=f"shape{i}", **change))
         for i, (label, change) in enumerate(changes.items())
     }
-    compare(kafka, entries, options.rounds)
+    show(compare(kafka, entries, options.rounds))
 
 
 def crowd(kafka, options):
@@ -78,72 +50,78 @@ def crowd(kafka, options):
         "1,000 experiments of 10 arms": (banditd, many),
         "the same, with one more created each second": (partial(banditd, creating=True), many),
     }
-    compare(kafka, entries, options.rounds)
+    show(compare(kafka, entries, options.rounds))
 
 
-def compare(kafka, entries, rounds):
-    """`entries` maps a label to a contender and its workload. The first is the yardstick."""
+def compare(kafka, entries, rounds, timed=TIMED):
+    """`entries` maps a label to a contender and its workload. Gives each label's runs."""
     expected, results = {}, {label: [] for label in entries}
     for workload in dict.fromkeys(workload for _, workload in entries.values()):
         workload.send(kafka.brokers)
         expected[workload] = workload.expected()
     for _ in range(rounds):
         for label, (contender, workload) in entries.items():
-            with tempfile.TemporaryDirectory() as folder:
-                result = measure(contender, Path(folder), kafka, workload, expected[workload])
+            (result,) = measure(contender, kafka, workload, expected[workload], [timed])
             results[label].append(result)
-            print(f"{label}: {result['rate']:,.0f} events/s", flush=True)
-    _show(results)
+            announce(label, result)
+    return results
 
 
-def measure(contender, folder, kafka, workload, expected):
-    """Events per second, and CPU seconds per million events by process."""
-    with contender(folder, kafka.brokers, workload) as running:
+def measure(contender, kafka, workload, expected, spans):
+    """For each span of the records: events per second, and CPU seconds per million by process."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contender(Path(folder), kafka.brokers, workload) as running,
+    ):
         processes = running.processes | {"broker": kafka}
-        programs = [process for name, process in processes.items() if name.startswith("program")]
 
-        def reach(share):
-            while (done := running.progress()) < share * workload.records:
-                for program in programs:
-                    assert program.child.poll() is None, program.log.read_text()
-                time.sleep(0.05)
+        def sample(share):
+            done = running.reach(share * workload.records)
             return done, time.perf_counter(), {name: cpu_s(p) for name, p in processes.items()}
 
-        (first, started, before), (last, ended, after) = reach(TIMED_FROM), reach(TIMED_TO)
-        reach(1)
-        peak = sum(map(peak_bytes, programs))
-        deadline = time.monotonic() + 60
-        while running.counts and running.counts() != expected:
-            assert time.monotonic() < deadline, f"{contender} did not reach the expected counts"
-            time.sleep(0.5)
+        samples = [(sample(start), sample(end)) for start, end in spans]
+        running.reach(workload.records)
+        peak = sum(map(peak_bytes, running.programs))
+        running.await_counts(expected)
+    return [_between(*pair) | {"peak": peak} for pair in samples]
+
+
+def _between(earlier, later):
+    (first, started, before), (last, ended, after) = earlier, later
+    records = last - first or math.nan  # too small a workload can pass in one step
     cpu = Counter()
     for name in after:
-        cpu[name.split()[0]] += (after[name] - before[name]) / (last - first) * 1e6
-    return {"rate": (last - first) / (ended - started), "peak": peak, **cpu}
+        cpu[name.split()[0]] += (after[name] - before[name]) / records * 1e6
+    return {"rate": records / (ended - started), **cpu}
+
+
+def announce(label, result):
+    cpu = ", ".join(f"{name} {result[name]:.2f}" for name in _PROCESSES if name in result)
+    print(f"{label}: {result['rate']:,.0f} events/s; CPU s per million: {cpu}")
 
 
 def cpu_s(process):
     return sum(sum(each.cpu_times()[:2]) for each in family(process))
 
 
-def _show(results):
-    rows, yardstick = [], None
-    for label, runs in results.items():
-        median = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
-        yardstick = yardstick or median["rate"]
-        cpu = [median.get(key, 0) for key in ("program", "redis", "broker")]
-        rates = [run["rate"] for run in runs]
-        spread, ratio = f"{min(rates):,.0f} to {max(rates):,.0f}", yardstick / median["rate"]
-        seconds = (f"{each:.2f}" for each in [*cpu, sum(cpu)])
-        rows.append(
-            [
+def show(*groups):
+    """One Markdown table. The first of each group of results is its yardstick."""
+    headings = "Events/s", "Range", "The first is", "CPU s per million: program", "Redis", "broker"
+    print("\n| |", " | ".join([*headings, "all", "Program's peak MB"]), "|")
+    print("|---|" + "--:|" * 8)
+    for results in groups:
+        yardstick = None
+        for label, runs in results.items():
+            median = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+            yardstick = yardstick or median["rate"]
+            cpu = [median.get(name, 0) for name in _PROCESSES]
+            rates = [run["rate"] for run in runs]
+            cells = [
                 label,
                 f"{median['rate']:,.0f}",
-                spread,
-                f"{ratio:.2f}x",
-                *seconds,
+                f"{min(rates):,.0f} to {max(rates):,.0f}",
+                f"{yardstick / median['rate']:.2f}x",
+                *(f"{each:.2f}" for each in [*cpu, sum(cpu)]),
                 f"{median['peak'] / 1e6:,.0f}",
             ]
-        )
-    headings = ["", "events/s", "range", "first is", "CPU s/M: program", "Redis", "broker", "all"]
-    console().print(table([*headings, "peak MB"], rows))
+            print("|", " | ".join(cells), "|")

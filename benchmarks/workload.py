@@ -1,31 +1,29 @@
 """The records that every contender reads, and the counts that it must reach."""
 
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from confluent_kafka import Producer
 
-from banditd_sim.demo.topics import create_topics
 from benchmarks import formats
+from benchmarks.sending import hex_ids, partitions_of, send
 
 DAY_MS = 86_400_000
 PARTITIONS = 6
 WINDOW_MS = 300_000
-MEMORY_MS = 2 * WINDOW_MS + 5000  # how long the peers remember a unit; banditd keeps it 44 days
 
 
 @dataclass(frozen=True)
 class Workload:
+    """First visits: nobody comes back."""
+
     topic: str
     records: int = 5_000_000
     experiments: int = 1
     arms: int = 3
     windows: float = 10  # the records span this many
     partitions: int = PARTITIONS
-    keyed: bool = True
     segmented: bool = False
     transform: bool = False
     encode: Callable = formats.native
@@ -54,25 +52,28 @@ class Workload:
     def expected(self):
         """(experiment, arm) -> [impressions, conversions]"""
         is_conversion, experiment, arm, unit, _ = self.events()
-        _, firsts = np.unique(unit * 2 + is_conversion, return_index=True)
-        columns = (each[firsts].tolist() for each in (experiment, arm, is_conversion))
-        totals = Counter(zip(*columns, strict=True))
-        return {(f"e{e}", f"a{a}"): [totals[e, a, False], totals[e, a, True]] for e, a, _ in totals}
+        cells = np.full((unit.max() + 1, 2), -1)
+        cells[unit, is_conversion.astype(int)] = experiment * self.arms + arm
+        shown, converted = (
+            np.bincount(column[column >= 0], minlength=self.experiments * self.arms).tolist()
+            for column in cells.T
+        )
+        return {
+            (f"e{cell // self.arms}", f"a{cell % self.arms}"): list(pair)
+            for cell, pair in enumerate(zip(shown, converted, strict=True))
+        }
+
+    def settings(self):
+        experiment = {"arms": [f"a{i}" for i in range(self.arms)], "window": f"{WINDOW_MS}ms"}
+        experiment |= {"segments": formats.SEGMENTS} if self.segmented else {}
+        return {"experiments": {f"e{i}": experiment for i in range(self.experiments)}}
 
     def send(self, brokers):
-        create_topics(brokers, {self.topic: self.partitions})
-        settings = {"linger.ms": 50, "partitioner": "murmur2_random", "enable.idempotence": True}
-        settings |= {"sticky.partitioning.linger.ms": 0, "delivery.report.only.error": True}
-        producer = Producer({"bootstrap.servers": brokers, "log_level": 0} | settings)
-        columns = self.events()
-        for start in range(0, self.records, 50_000):
-            part = (column[start : start + 50_000].tolist() for column in columns)
-            for is_conversion, experiment, arm, unit, time_ms in zip(*part, strict=True):
-                unit_id = b"%032x" % (unit * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128)
-                value = self.encode(is_conversion, experiment, arm, unit_id, time_ms)
-                producer.produce(
-                    self.topic, value, unit_id if self.keyed else None, timestamp=time_ms
-                )
-            while len(producer) > 40_000:
-                producer.poll(0.005)
-        assert producer.flush(60) == 0
+        send(brokers, self, self.events())
+
+    def encoded(self, is_conversion, experiment, arm, unit, time_ms):
+        """Values, keys, partitions and times of some of the events, keyed by person."""
+        ids, times = hex_ids(unit), time_ms.tolist()
+        keys, fields = ids.tolist(), (each.tolist() for each in (is_conversion, experiment, arm))
+        values = map(self.encode, *fields, keys, times)
+        return values, keys, partitions_of(ids, self.partitions), times
