@@ -90,7 +90,7 @@ def test_an_archived_experiment_gives_its_winner_even_to_a_user_with_no_id(site)
 @pytest.mark.parametrize(
     ("path", "body", "status", "code"),
     [
-        (ONE, b'{"context": {"id": "u"}}', 400, "TARGETING_KEY_MISSING"),
+        (ONE, b'{"context": {"plan": "u"}}', 400, "TARGETING_KEY_MISSING"),
         (ONE, b'{"context": {"targetingKey": ""}}', 400, "TARGETING_KEY_MISSING"),
         (ONE + "s", b'{"context": {"targetingKey": "u"}}', 404, "FLAG_NOT_FOUND"),
         (ONE, b'{"context": {"targetingKey": ["u"]}}', 400, "INVALID_CONTEXT"),
