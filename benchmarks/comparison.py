@@ -16,12 +16,12 @@ _TIMED = 0.5, 0.95
 _custom_store = partial(kafka_streams, "custom")
 _EVERYWHERE = {
     "banditd, two replicas": partial(banditd, replicas=2),
-    "banditd, one replica": banditd,
     "Kafka Streams, stock store": partial(kafka_streams, "stock"),
     "Kafka Streams, custom store": _custom_store,
     "Flink": flink,
 }
 _FIRST_VISITS_ONLY = {
+    "banditd, one replica": banditd,
     "release 0.1.0, one replica": partial(banditd, commit=RELEASE),
     "bare consume": bare,
 }
@@ -33,13 +33,13 @@ def peers(kafka, options):
     _warm(kafka, records // 5)
     groups = []
     for name, workload, more in (
-        ("first visits", Workload("first-visits", records * 8 // 5), _FIRST_VISITS_ONLY),
-        ("ten visits", TenVisits("ten-visits", records * 8 // 5), {}),
-        ("shop", Shop("shop", records * 4 // 5), {}),
+        ("first visits", Workload("first-visits", records * 6 // 5), _FIRST_VISITS_ONLY),
+        ("ten visits", TenVisits("ten-visits", records), {}),
+        ("shop", Shop("shop", records * 3 // 5), {}),
     ):
         entries = {f"{name}: {label}": (c, workload) for label, c in (_EVERYWHERE | more).items()}
         groups.append(compare(kafka, entries, options.rounds, _TIMED))
-    show(*groups, more_people(kafka, records * 3, options.rounds))
+    show(*groups, more_people(kafka, records * 2, options.rounds))
 
 
 def restore(kafka):
