@@ -4,16 +4,17 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
 
 import msgspec
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from banditd.web.view import View
 from banditd.web.vitals import Vitals
 from banditd_schemas.status import ExperimentStatus, Interval
 
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _REGRET = {
     "estimate": "Reward given up against always playing the best arm (posterior mean)",
     "lower": "Lower end of the regret's 90% interval",
@@ -42,18 +43,14 @@ class Scrape:
     ends: dict[str, int]
 
     def render(self) -> bytes:
-        return generate_latest(self) + generate_latest(self.vitals.registry)
-
-    def collect(self) -> Iterator[Metric]:
-        yield from self._experiments()
-        yield from self._answers()
-        yield from self._pipeline()
+        families = chain(self._experiments(), self._answers(), self._pipeline())
+        return "".join(families).encode() + generate_latest(self.vitals.registry)
 
     @cached_property
     def _live(self) -> list[tuple[str, ExperimentStatus]]:
         return [(n, e) for n, e in self.view.status.experiments.items() if e.state != "archived"]
 
-    def _experiments(self) -> Iterator[Metric]:
+    def _experiments(self) -> Iterator[str]:
         experiments = self._live
         for field, meaning in _REGRET.items():
             samples = (([name], getattr(each.regret, field)) for name, each in experiments)
@@ -100,7 +97,7 @@ class Scrape:
             (([name], _age_s(made_s)) for name, made_s in self.view.allocated_s.items()),
         )
 
-    def _answers(self) -> Iterator[Metric]:
+    def _answers(self) -> Iterator[str]:
         """A figure that is unknown or cannot matter has no series, which keeps scrapes small."""
         experiments = self._live
         by_arm, by_metric = ["experiment", "arm"], ["experiment", "metric", "arm"]
@@ -165,7 +162,7 @@ class Scrape:
             (([name], each.unmatched_share) for name, each in experiments),
         )
 
-    def _pipeline(self) -> Iterator[Metric]:
+    def _pipeline(self) -> Iterator[str]:
         view, vitals, memory = self.view, self.vitals, self.view.status.memory
         # Gauges, because an earlier impression that arrives late moves events between outcomes.
         outcomes = msgspec.structs.asdict(view.status.events)
@@ -210,12 +207,8 @@ class Scrape:
             ["of"],
             (([of], math.inf if left is None else left) for of, left in days.items()),
         )
-        failures = CounterMetricFamily(
-            "banditd_kafka_write_failures", "Records that could not be written", labels=["topic"]
-        )
-        for topic, count in vitals.unwritten.items():
-            failures.add_metric([topic], count)
-        yield failures
+        meaning, failures = "Records that could not be written", _by_label(vitals.unwritten)
+        yield _family("kafka_write_failures_total", "counter", meaning, ["topic"], failures)
 
     def _fullest(self) -> tuple[int, int]:
         nodes = [(n.get("used_memory", 0), n.get("maxmemory", 0)) for n in self.view.redis_memory]
@@ -235,15 +228,27 @@ def _by_label(counts: dict[str, int]) -> Samples:
 
 def _intervals(
     name: str, meaning: str, labels: list[str], samples: Iterable[tuple[list[str], Interval | None]]
-) -> Iterator[Metric]:
+) -> Iterator[str]:
     known = [(values, interval) for values, interval in samples if interval]
     for part in ("estimate", "lower", "upper"):
         numbers = ((values, getattr(interval, part)) for values, interval in known)
         yield _gauge(f"{name}_{part}", f"{meaning}: {part}", labels, numbers)
 
 
-def _gauge(name: str, meaning: str, labels: list[str], samples: Samples) -> Metric:
-    family = GaugeMetricFamily(f"banditd_{name}", meaning, labels=labels)
-    for values, number in samples:
-        family.add_metric(values, number)
-    return family
+def _gauge(name: str, meaning: str, labels: list[str], samples: Samples) -> str:
+    return _family(name, "gauge", meaning, labels, samples)
+
+
+def _family(name: str, kind: str, meaning: str, labels: list[str], samples: Samples) -> str:
+    """In Prometheus's text format. Its client takes a second to write a thousand experiments."""
+    name, names = f"banditd_{name}", tuple(labels)
+    lines = [f"{name}{_labels(names, *values)} {number + 0.0!r}\n" for values, number in samples]
+    text = "".join(lines).replace(" inf\n", " +Inf\n")
+    return f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n{text}"
+
+
+@lru_cache(1 << 15)
+def _labels(names: tuple[str, ...], *values: str) -> str:
+    pairs = sorted(zip(names, values, strict=True))
+    text = ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in pairs)
+    return f"{{{text}}}" if text else ""
