@@ -50,9 +50,13 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show arms, counts, weights, lift, the verdict and regret; of many, a line each."""
-    from banditd.commands.status import show_status
+    from banditd.commands.overview import show_stored_overview
 
-    show_status(_load(config), experiment, as_json=as_json)
+    settings = _load(config)
+    if as_json or experiment is not None or not show_stored_overview(settings):
+        from banditd.commands.status import show_status
+
+        show_status(settings, experiment, as_json=as_json)
 
 
 @app.command()

@@ -15,7 +15,9 @@ from tests.support.rig import eventually, traffic
 
 def favouring(arm, prefix):
     units = [f"{prefix}{i}" for i in range(300)]
-    return [impression(unit, arm) for unit in units] + [conversion(unit) for unit in units]
+    # Beside another arm, or its conversions could be those of a good moment.
+    pairs = [(impression(unit, arm), impression(f"{unit}-beside", "A")) for unit in units]
+    return [each for pair in pairs for each in pair] + [conversion(unit) for unit in units]
 
 
 def test_apply_changes_every_replica_and_an_old_file_does_not_undo_it(rig):

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from banditd.experiments.catalog import Catalog, applying
+from banditd.experiments.entry import Entry
 from banditd.model.best import prob_best
 from banditd.model.counts import History
 from banditd.model.maturity import matured
@@ -123,6 +124,6 @@ def test_a_known_end_is_worth_knowing():
 def test_an_end_time_becomes_impressions_at_the_recent_pace():
     ends = datetime.fromtimestamp(300, UTC)
     history = History(np.arange(100) * 1000, counts_of(np.full((100, 2), 5), 0))
-    experiment = Experiment(("A", "B"), policy="horizon", ends=ends)
-    assert remaining_impressions(experiment, history, 100_000) == pytest.approx(2000)
-    assert remaining_impressions(experiment, history, 400_000) == 0
+    entry = Entry("e", Experiment(("A", "B"), policy="horizon", ends=ends), ("A", "B"), ())
+    assert remaining_impressions(entry, history, 100_000) == pytest.approx(2000)
+    assert remaining_impressions(entry, history, 400_000) == 0

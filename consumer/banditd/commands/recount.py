@@ -36,7 +36,7 @@ def recount(config: Config, name: str, *, wait: bool, partial: bool = False) -> 
     if before.number != catalog.find(name).shown.number:  # an unfinished recount is given up
         store.one("UNLINK", *keys_of(store, before))
     drop_unused_origins(store, catalog, store.shard_of(before))
-    print(f"{name} is being counted again; its old counts stay until the new ones are level")
+    print(f"{name} is being counted again; its old counts stay until the new ones have caught up")
     if wait and _await_swap(store, catalog, name):
         print(f"{name} is recounted")
         if notice := read_notice(store, f"history {name}"):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from heapq import nlargest
 
 import msgspec
-from rich.cells import cell_len
 from rich.console import Group
 
 from banditd.clock import now_ms
+from banditd.commands.overview import print_overview
 from banditd.errors import UserError
 from banditd.experiments.catalog import Catalog
 from banditd.experiments.entry import Entry
@@ -16,8 +16,15 @@ from banditd.publish.results import Results
 from banditd.publish.status import build_status
 from banditd.report.answers import breaches, starvation
 from banditd.report.cautions import cautions, notices_about
+from banditd.report.overview import (
+    MOST_ARCHIVED,
+    MOST_IN_FULL,
+    overview,
+    pipeline_lines,
+    verdict_in_brief,
+)
 from banditd.report.segments import who_wins_where
-from banditd.report.wording import amount, change, listed, percent, roughly, span, state_of
+from banditd.report.wording import amount, change, listed, percent, span, state_of
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import read_catalog, with_lapsed
 from banditd.store.connection import Store
@@ -25,11 +32,6 @@ from banditd.tables import console, table
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
 from banditd_schemas.status import ExperimentStatus, Interval, MetricStatus, Status
-
-_MOST_IN_FULL = 5
-_MOST_ARCHIVED = 10
-_MOST_NOTICES = 20
-_WIDEST = 48  # a longer name pushes its own line out, and not every line
 
 
 def read_status(store: Store) -> Status:
@@ -64,7 +66,7 @@ def show_status(config: Config, name: str | None = None, *, as_json: bool) -> No
     elif as_json:
         entries = catalog.live + catalog.archived
     else:
-        entries = catalog.live + nlargest(_MOST_ARCHIVED, catalog.archived, lambda e: e.archived_ms)
+        entries = catalog.live + nlargest(MOST_ARCHIVED, catalog.archived, lambda e: e.archived_ms)
     status = status_of(store, entries)
     if name is not None:
         names = {name, *catalog.entries, *config.experiments}
@@ -72,42 +74,13 @@ def show_status(config: Config, name: str | None = None, *, as_json: bool) -> No
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(status)).decode())
         return
+    if len(entries) > MOST_IN_FULL:
+        print_overview(overview(status, {e.name: e.archived_ms for e in catalog.archived}))
+        return
     out = console()
-    if len(entries) <= _MOST_IN_FULL:
-        for each, experiment in status.experiments.items():
-            out.print(render_experiment(each, experiment), "")
-    else:
-        print(*_overview(status.experiments), "", sep="\n")
-        if (more := len(catalog.archived) - _MOST_ARCHIVED) > 0:
-            out.print(f"{more:,} more were archived earlier")
-        out.print("`banditd status NAME` shows one in full")
-    counts = msgspec.structs.asdict(status.events)
-    out.print("events: " + ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()))
-    for reason, count in status.rejected_by_reason.items():
-        if count:
-            out.print(f"rejected as {reason}: {count:,}")
-    for notice in status.notices[:_MOST_NOTICES]:
-        out.print(f"notice: {notice}")
-    if (more := len(status.notices) - _MOST_NOTICES) > 0:
-        out.print(f"and {more:,} more notices; --json lists them")
-
-
-def _overview(experiments: dict[str, ExperimentStatus]) -> Iterator[str]:
-    """Padded here, as Rich takes a second to lay out a thousand rows."""
-    rows = [("experiment", "state", "impressions", "conversions", "verdict")]
-    for name, each in experiments.items():
-        impressions = sum(arm.impressions for arm in each.arms.values())
-        conversions = sum(arm.conversions for arm in each.arms.values())
-        verdict = _verdict(each) + ("; a guardrail is breached" if breaches(each) else "")
-        state = state_of(each.state, each.winner)
-        rows.append((name, state, f"{impressions:,}", f"{conversions:,}", verdict))
-    widths = [min(max(map(cell_len, column)), _WIDEST) for column in zip(*rows, strict=True)]
-    for name, state, shown, converted, verdict in rows:
-        left = (
-            text + " " * (w - cell_len(text))
-            for text, w in zip((name, state), widths[:2], strict=True)
-        )
-        yield "  ".join([*left, shown.rjust(widths[2]), converted.rjust(widths[3]), verdict])
+    for each, experiment in status.experiments.items():
+        out.print(render_experiment(each, experiment), "")
+    out.print(*pipeline_lines(status), sep="\n")
 
 
 def render_experiment(name: str, experiment: ExperimentStatus) -> Group:
@@ -164,7 +137,7 @@ def _lift(lift: Interval | None) -> str:
 
 
 def _remarks(experiment: ExperimentStatus) -> Iterator[str]:
-    yield f"verdict: {_verdict(experiment)}"
+    yield f"verdict: {verdict_in_brief(experiment)}"
     yield from who_wins_where(experiment)
     if experiment.verdict.starved and not experiment.winner:
         yield starvation(experiment)
@@ -175,16 +148,3 @@ def _remarks(experiment: ExperimentStatus) -> Iterator[str]:
         yield f"trials that saw more than one arm: {experiment.switched:,}"
     if saved := experiment.saved:
         yield f"saved against an even split: {amount(saved.estimate)} (90%: {span(saved, amount)})"
-
-
-def _verdict(experiment: ExperimentStatus) -> str:
-    verdict = experiment.verdict
-    if verdict.kind == "winner":
-        return f"{verdict.arm} is the winner"
-    if verdict.kind == "no_difference":
-        return f"no difference, within {percent(experiment.margin)}"
-    if verdict.differs_by_segment:
-        return "undecided; the best arm differs by segment"
-    if verdict.impressions_needed is None or experiment.winner:
-        return "undecided"
-    return f"undecided; roughly {roughly(verdict.impressions_needed)} more impressions needed"

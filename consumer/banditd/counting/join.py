@@ -20,6 +20,8 @@ from banditd.model.counts import IMPRESSIONS, Ints, changes_of_split
 _WIDTH_PER_AGE = 1 / 64
 _SEGMENTED_WIDTH_PER_AGE = 1 / 4  # each segment has rows of its own, so fewer are affordable
 _FEW_ROWS = 1000  # of one experiment: these are not worth coarsening
+# A backlog that is spread thinly over many experiments would have a row for each trial.
+_MANY_ROWS, _BACKLOG_MS, _THIN_WIDTH_MS = 10_000, 120_000, 30_000
 MOST_LINKED_IDS = 10_000  # weaker ids for one stronger id
 
 
@@ -84,9 +86,12 @@ def _coarsened(counts: Counts, rules: Rules, now_ms: int) -> Counts:
     # A row with no impression keeps its tick, to find its side of a change seen in another batch.
     shown = (counts.amounts[:, IMPRESSIONS] > 0) & (rules.tick_ms[places] > 1)
     crowded = np.flatnonzero(np.bincount(places[shown]) > _FEW_ROWS)
-    if not len(crowded):
-        return counts
     times_ms = counts.time_ms.copy()
+    if shown.sum() > _MANY_ROWS:
+        thin = shown & ~np.isin(places, crowded) & (times_ms < now_ms - _BACKLOG_MS)
+        times_ms[thin] -= times_ms[thin] % _THIN_WIDTH_MS
+    elif not len(crowded):
+        return counts
     for place in crowded:
         own = shown & (places == place)
         times_ms[own] = _row_starts_ms(counts[own], now_ms)

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _END_OF_TIME_MS = 1 << 62
 _FIRST_QUIET_MS = 1000
+_SPARING_TURN = 25  # experiments; about a tenth of a second
 _ARMS_PER_READ = 1000  # bounds the memory that ledgers take
 
 
@@ -51,11 +52,23 @@ class Analysis:
         self._compacting = compacting
         self._inputs: dict[str, object] = {}
         self._times_ms: dict[str, tuple[int, int]] = {}  # when last changed, and last examined
+        self._revisions: dict[str, int] = {}
+        self.deferred: set[str] = set()  # their analyses are out of date
         # An experiment whose numbers are broken has none.
         self.by_experiment: dict[str, ExperimentAnalysis] = {}
 
-    def update(self, entries: list[Entry], now_ms: int, read_to_ms: int | None = None) -> None:
-        """`read_to_ms` is given while a backlog is being read."""
+    def update(
+        self,
+        entries: list[Entry],
+        now_ms: int,
+        read_to_ms: int | None = None,
+        *,
+        sparing: bool = False,
+    ) -> None:
+        """`read_to_ms` is given while a backlog is being read.
+
+        While no weight can change, `sparing` leaves the core to ingest: experiments take turns.
+        """
         # Before the counts: carried rows arrive with the receipt that ends the doubt.
         receipts = current_receipts(entries, read_receipts(self._store))
         fingerprints = ledger.read_fingerprints(self._store, entries)
@@ -64,12 +77,15 @@ class Analysis:
             for e in entries
         }
         changed = [e for e in entries if inputs[e.name] != self._inputs.get(e.name)]
+        self.deferred = self._can_wait(changed) if sparing else set()
+        inputs |= {name: self._inputs[name] for name in self.deferred}
+        changed = [entry for entry in changed if entry.name not in self.deferred]
         times_ms = self._times_ms | {entry.name: (now_ms, now_ms) for entry in changed}
         for entry in entries:
             # Periods mature with no new event, so a quiet experiment is examined ever more seldom.
             changed_ms, examined_ms = times_ms[entry.name]
             due_ms = examined_ms + max(examined_ms - changed_ms, _FIRST_QUIET_MS)
-            if now_ms >= due_ms and self._is_maturing(entry.name):
+            if now_ms >= due_ms and not sparing and self._is_maturing(entry.name):
                 changed.append(entry)
                 times_ms[entry.name] = changed_ms, now_ms
         analyses = {n: f for n, f in self.by_experiment.items() if inputs.get(n) == self._inputs[n]}
@@ -80,6 +96,12 @@ class Analysis:
             analyses[name] = replace(analyses[name], settled=None, exploration_end_ms=None)
         self.by_experiment, self._inputs = analyses, inputs
         self._times_ms = {name: times_ms[name] for name in inputs}
+        self._revisions = {entry.name: entry.revision for entry in entries}
+
+    def _can_wait(self, changed: list[Entry]) -> set[str]:
+        """Of those whose definition is the same, all but the few that have waited longest."""
+        same = [e.name for e in changed if self._revisions.get(e.name) == e.revision]
+        return set(sorted(same, key=lambda name: self._times_ms[name][1])[_SPARING_TURN:])
 
     def _is_maturing(self, name: str) -> bool:
         return name in self.by_experiment and self.by_experiment[name].assessment.maturing

@@ -19,12 +19,14 @@ from banditd.publish.publisher import Publisher
 from banditd.publish.results import make_result
 from banditd.publish.status import build_status
 from banditd.publish.watermark import Watermark, is_live, monotonic_s
+from banditd.report.overview import MOST_IN_FULL, overview
 from banditd.services import Services
 from banditd.store.archive import write_results
 from banditd.store.catalog import change_catalog, remove_counts, remove_lapsed, sync_catalog
 from banditd.store.ledger import keys_of
 from banditd.store.notices import clear_experiment_notices
 from banditd.store.origins import drop_unused_origins
+from banditd.store.overview import write_overview
 from banditd.store.progress import read_clocks, read_progress
 from banditd.store.shared_clock import follow_redis_clock
 from banditd.web.view import View
@@ -77,12 +79,14 @@ class Refresh:
             self._informed(e, counted) for e in self._catalog.live
         )
         read_to_ms = counted.taken_ms if counted and partly else None
-        self._analysis.update(self._catalog.shown, now_ms(), read_to_ms)
+        holding = not (is_live(counted) or partly)
+        self._analysis.update(self._catalog.shown, now_ms(), read_to_ms, sparing=holding)
         # Redis may have lost data while the counts were being read.
         afterwards = self._counted()
         counted = (
             min(counted, afterwards, key=lambda s: s.taken_s) if counted and afterwards else None
         )
+        counted = None if self._analysis.deferred else counted
         self._lifecycle.time_explorations(self._catalog.live)
         if publisher.leading:
             if counted:
@@ -95,6 +99,8 @@ class Refresh:
         status = build_status(
             store, self._catalog.live, analyses, publisher.current, memory, archived
         )
+        if publisher.leading:
+            self._store_overview(status)
         if publisher.leading and counted:
             self._archive(counted, level, status)
         allocations, documents = dict(publisher.current), dict(publisher.documents)
@@ -129,21 +135,21 @@ class Refresh:
         recounts = [entry for entry in self._catalog.live if entry.outgoing]
         level = self._level() if recounts else set()
         due = [entry for entry in recounts if entry.number in level]
-        self._change([replace(entry, outgoing=None, exploration=None) for entry in due])
+        self._catalog = self._change([replace(e, outgoing=None, exploration=None) for e in due])
         for entry in due:
             if not self._catalog.entries[entry.name].outgoing:
                 log.info("%r is recounted", entry.name)
                 self._services.store.one("UNLINK", *keys_of(self._services.store, entry.shown))
 
-    def _change(self, entries: list[Entry]) -> None:
-        """Unless someone else has changed the catalog since these were made from it."""
-        if entries:
-            examined = self._catalog.revision
-            self._catalog = change_catalog(
-                self._services.store,
-                self._catalog,
-                lambda catalog: entries if catalog.revision == examined else [],
-            )
+    def _change(self, entries: list[Entry]) -> Catalog:
+        """But for those that someone else has changed since they were examined."""
+
+        def untouched(catalog: Catalog) -> list[Entry]:
+            stored = {entry.name: entry.revision for entry in catalog.entries.values()}
+            return [entry for entry in entries if stored.get(entry.name) == entry.revision]
+
+        store, known = self._services.store, self._catalog
+        return change_catalog(store, known, untouched) if entries else known
 
     def _allocate(self, counted: Survey | None, level: set[int]) -> dict[str, Allocation]:
         allocations = {}
@@ -177,10 +183,10 @@ class Refresh:
     def _advance(self, counted: Survey, level: set[int]) -> None:
         changes = (self._lifecycle.advanced(entry, counted) for entry in self._whole(level))
         due = [entry for entry in changes if entry]
-        self._change(due)
+        changed = self._change(due)  # the rest of this refresh goes by what was examined
         for entry in due:
-            if entry.winner and self._catalog.entries[entry.name].winner:
-                log.info("%r is committed to arm %r", entry.name, entry.winner)
+            if entry.winner and changed.entries[entry.name].winner:
+                log.info("%r is concluded on arm %r", entry.name, entry.winner)
 
     def _archive(self, counted: Survey, level: set[int], status: Status) -> None:
         """The result is stored first, so that a crash in between loses nothing."""
@@ -192,7 +198,12 @@ class Refresh:
         self._change([replace(entry, archived_ms=now, since={}) for entry in over])
         lapsed = [e for e in self._catalog.entries.values() if e.has_lapsed(now)]
         if lapsed := [entry for entry in lapsed if self.publisher.has_sent(entry)]:
-            self._catalog = remove_lapsed(store, self._catalog, lapsed)
+            remove_lapsed(store, self._catalog, lapsed)
+
+    def _store_overview(self, status: Status) -> None:
+        if len(status.experiments) > MOST_IN_FULL:
+            text = overview(status, {e.name: e.archived_ms for e in self._catalog.archived})
+            write_overview(self._services.store, self._catalog.revision, text)
 
     def _whole(self, level: set[int]) -> list[Entry]:
         return [e for e in self._catalog.live if e.number in level and not e.outgoing]

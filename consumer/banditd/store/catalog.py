@@ -74,11 +74,12 @@ def with_lapsed(store: Store, catalog: Catalog, names: Collection[str]) -> Catal
     return replace(catalog, entries=catalog.entries | lapsed) if lapsed else catalog
 
 
-def remove_lapsed(store: Store, known: Catalog, entries: list[Entry]) -> Catalog:
-    """Unless someone else has changed the catalog."""
+def remove_lapsed(store: Store, known: Catalog, entries: list[Entry]) -> None:
+    """But for those that have changed since; or none, if another writer comes between."""
+    known = sync_catalog(store, known)
+    entries = [entry for entry in entries if known.entries.get(entry.name) == entry]
     write_lapsed(store, entries)
     _replace(store, known, known.without(entries, now_ms()))
-    return sync_catalog(store, known)
 
 
 def restore_entries(store: Store, entries: list[Entry]) -> Catalog:

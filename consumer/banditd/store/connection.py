@@ -83,7 +83,7 @@ class Store:
         return [unknown | info if "used_memory" in info else info | unknown for info in infos]
 
     def refuse_eviction(self) -> None:
-        # Only the publisher's lease has a TTL, so the volatile-* policies can drop no data.
+        # Only the lease and the overview have a TTL, so the volatile-* policies can drop no data.
         for policy in {info.get("maxmemory_policy") for info in self.memory()}:
             if not policy:
                 log.warning(
