@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from banditd.counting import people
-from banditd.ingest import snapshots
+from banditd.join import snapshots
 from banditd_schemas.limits import MAX_LATENESS_MS
 from banditd_sim.truth.scenario import Habits, load_scenario
 from banditd_sim.truth.shop import Shop, time_of

@@ -47,7 +47,7 @@ class Killed(Exception):
 @pytest.fixture
 def stored(own, tmp_path, monkeypatch):
     """Loads a snapshot into an emptied Redis, and returns its URL."""
-    monkeypatch.setattr("banditd.ingest.owner.now_ms", lambda: T0)
+    monkeypatch.setattr("banditd.join.owner.now_ms", lambda: T0)
     url = own(RedisServer(tmp_path)).url
     client = redis.Redis.from_url(url)
 
@@ -101,7 +101,7 @@ def test_the_tables_of_format_1_go_in_the_end_and_no_count_changes(stored, monke
     direct = open_snapshot(stored(1)).feed(LATER).snapshot()
     before = observed(direct.status())
     for days, kept in ((43, True), (46, False)):
-        monkeypatch.setattr("banditd.ingest.owner.now_ms", lambda days=days: T0 + days * DAY)
+        monkeypatch.setattr("banditd.join.owner.now_ms", lambda days=days: T0 + days * DAY)
         direct.wait_until(T0 + days * DAY).take_over().snapshot()
         assert bool(direct.store.one("KEYS", "*:units:*")) == kept
         assert observed(direct.status()) == before

@@ -13,12 +13,12 @@ from banditd.events.reader import Reader
 from banditd.experiments.catalog import Catalog, applying
 from banditd.ingest.clocks import Clocks
 from banditd.ingest.feed import Feed
-from banditd.ingest.owner import Owner
-from banditd.ingest.shards import Shards
+from banditd.join.owner import Owner
 from banditd.kafka.survey import Survey
 from banditd.store.catalog import change_catalog
 from banditd.store.checkpoints import read_appended_clocks, read_checkpoints, register_partitions
 from banditd.store.connection import Store
+from banditd.store.shards import Shards
 from banditd_schemas.config import Config
 
 T0 = 1_767_225_600_000

@@ -15,8 +15,8 @@ from banditd import cli
 from banditd.counting.people import People
 from banditd.counting.rows import Rows
 from banditd.events.reader import Reader
-from banditd.ingest import owner, snapshots
 from banditd.ingest.dead_letters import DeadLetters
+from banditd.join import owner, snapshots
 from banditd.kafka.source import Source
 from banditd.store import log, owned, scripts
 from banditd.store.owned import OwnedShard

@@ -15,8 +15,8 @@ from banditd.commands.pages import page_routes
 from banditd.commands.startup import open_catalog
 from banditd.errors import Unavailable
 from banditd.events.fields import Fields
-from banditd.ingest.joiner import Joiner
 from banditd.ingest.loop import Ingest
+from banditd.join.joiner import Joiner
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.survey import Surveyor
 from banditd.publish.loop import Refresh

@@ -1,1 +1,1 @@
-"""The loop that takes records from Kafka to counts in Redis."""
+"""The loop that takes records from Kafka to the shards' logs in Redis."""

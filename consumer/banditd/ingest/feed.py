@@ -7,11 +7,11 @@ from banditd.events.reader import Reader
 from banditd.ingest.clocks import Clocks
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.readers import Readers
-from banditd.ingest.shards import Shards
 from banditd.kafka.source import Position, Run, runs_of
 from banditd.services import Services
 from banditd.store import log
 from banditd.store.checkpoints import Checkpoint, Checkpoints
+from banditd.store.shards import Shards
 
 
 class Feed:

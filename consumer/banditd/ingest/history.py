@@ -15,7 +15,6 @@ from banditd.experiments.entry import Entry
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.losses import reaches_back
 from banditd.ingest.readers import Readers, first_offset
-from banditd.ingest.shards import Shards
 from banditd.kafka.cluster import locate
 from banditd.kafka.source import Run, Source, runs_of
 from banditd.services import Services
@@ -23,6 +22,7 @@ from banditd.store import log as shard_log
 from banditd.store.checkpoints import Checkpoints, Coverage, Job, read_coverage
 from banditd.store.notices import set_notice
 from banditd.store.origins import note_history
+from banditd.store.shards import Shards
 
 log = logging.getLogger(__name__)
 

@@ -21,10 +21,9 @@ from banditd.ingest.clocks import Clocks
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.feed import Feed
 from banditd.ingest.history import HistoryReader
-from banditd.ingest.joiner import Joiner
 from banditd.ingest.pacing import Pacer
 from banditd.ingest.resumption import Resumption, announce, plan_resumptions
-from banditd.ingest.shards import Shards
+from banditd.join.joiner import Joiner
 from banditd.kafka.cluster import locate
 from banditd.kafka.source import Position, Source
 from banditd.services import Services
@@ -32,6 +31,7 @@ from banditd.store.catalog import sync_catalog
 from banditd.store.checkpoints import read_appended_clocks, read_checkpoints, register_partitions
 from banditd.store.notices import set_notice
 from banditd.store.origins import note_first_reading
+from banditd.store.shards import Shards
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ from typing import Any, Self
 
 from banditd.errors import Superseded, Unavailable, UserError
 from banditd.experiments.catalog import Catalog
-from banditd.ingest.owner import Owner
-from banditd.ingest.shards import Shards
+from banditd.join.owner import Owner
 from banditd.memory import budget_bytes, needed_bytes
 from banditd.store.catalog import read_catalog
 from banditd.store.connection import Store
 from banditd.store.owned import Deposed
+from banditd.store.shards import Shards
 from banditd_schemas.config import Config
 from banditd_schemas.limits import MAX_SHARDS
 

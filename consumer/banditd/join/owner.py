@@ -13,13 +13,13 @@ from banditd.counting.people import People
 from banditd.counting.rows import Rows
 from banditd.counting.rules import Rules
 from banditd.errors import Superseded
-from banditd.ingest.shards import Shards
-from banditd.ingest.snapshots import Snapshots
+from banditd.join.snapshots import Snapshots
 from banditd.store import format1, ledger
 from banditd.store.connection import Store
 from banditd.store.log import Tail, read_log
 from banditd.store.owned import Deposed, OwnedShard
 from banditd.store.progress import Progress
+from banditd.store.shards import Shards
 from banditd_schemas.limits import MAX_LATENESS_MS
 
 log = logging.getLogger(__name__)

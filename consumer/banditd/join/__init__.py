@@ -1,0 +1,1 @@
+"""The join process: from a shard's log to its counts."""
