@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from banditd_sim.demo.redis_server import RedisServer
-from benchmarks import commands, memory, newsroom, serving, steady, throughput
+from benchmarks import commands, memory, newsroom, rereading, serving, steady, throughput
 from benchmarks.comparison import peers
 from benchmarks.contenders import DURABLE, settings_for
 from benchmarks.workload import DAY_MS, PARTITIONS, WINDOW_MS, Workload
@@ -45,6 +45,13 @@ def backlog(kafka, options):
         serving.requests(rig)
 
 
+def history(kafka, options):
+    workload = Workload("history", options.records)
+    workload.send(kafka.brokers)
+    with new_rig(kafka, workload) as rig:
+        rereading.history(rig, workload)
+
+
 def rebuild(kafka, options):
     for days in (60, 180):
         workload = Workload(
@@ -74,7 +81,9 @@ def tools(kafka, options):
 
 
 _THROUGHPUT = peers, throughput.shapes, throughput.crowd
-PARTS = {f.__name__: f for f in (*_THROUGHPUT, live, backlog, rebuild, refresh, month, tools)}
+PARTS = {
+    f.__name__: f for f in (*_THROUGHPUT, live, backlog, history, rebuild, refresh, month, tools)
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of: {', '.join(PARTS)}")

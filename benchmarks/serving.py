@@ -5,13 +5,15 @@ import re
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import Request, urlopen
 
 import numpy as np
 import uvloop
 
 from benchmarks import formats
+from benchmarks.newsroom import TOKEN
 from benchmarks.workload import DAY_MS
-from tests.support.rig import peak_bytes
+from tests.support.rig import peak_bytes, run_command
 
 CONNECTIONS = 8
 
@@ -31,7 +33,8 @@ def refresh(rig, experiments, arms):
     """Each experiment has a month of history, and new events before every refresh."""
     definition = {"arms": [f"a{i}" for i in range(arms)]}
     rig.settings["experiments"] = {f"e{i}": definition for i in range(experiments)}
-    replica, rng = rig.start(), np.random.default_rng(0)
+    rig.settings["http"] = {"admin_token": TOKEN}
+    file, replica, rng = rig.file, rig.start(), np.random.default_rng(0)
 
     def send(ages_ms):
         times_ms = (time.time() * 1000 - ages_ms).astype(int).tolist()
@@ -59,15 +62,25 @@ def refresh(rig, experiments, arms):
     flow(15)
     seconds, count = totals() - before
     print(f"refresh of {label}: mean {seconds / count * 1000:.0f} ms")
+    token = {"Authorization": f"Bearer {TOKEN}"}
+    interfaces = {
+        "/metrics": lambda: replica.get("/metrics"),
+        "the page's list": lambda: replica.get("/"),
+        "an experiment's page": lambda: replica.get("/experiment?name=e0"),
+        "an API call": lambda: urlopen(Request(f"{replica.url}/v1/experiments/e0", None, token)),
+        "banditd status": lambda: run_command("banditd", "status", "-c", file, check=True),
+        "banditd report": lambda: run_command("banditd", "report", "e0", "-c", file, check=True),
+    }
     with ThreadPoolExecutor(1) as thread:
-        flowing, scrapes_s = thread.submit(flow, 8), []
+        flowing, waits_s = thread.submit(flow, 20), {name: [] for name in interfaces}
         while not flowing.done():
-            started_s = time.perf_counter()
-            replica.get("/metrics")
-            scrapes_s.append(time.perf_counter() - started_s)
-            time.sleep(0.3)
-    median_ms, worst_ms = statistics.median(scrapes_s) * 1000, max(scrapes_s) * 1000
-    print(f"/metrics with {label}: median {median_ms:.0f} ms, worst {worst_ms:.0f} ms")
+            for name, call in interfaces.items():
+                started_s = time.perf_counter()
+                call()
+                waits_s[name].append(time.perf_counter() - started_s)
+    for name, each in waits_s.items():
+        median_ms, worst_ms = statistics.median(each) * 1000, max(each) * 1000
+        print(f"{name} with {label}: median {median_ms:.0f} ms, worst {worst_ms:.0f} ms")
     print(f"daemon peak with {label}: {peak_bytes(replica) / 1e6:.0f} MB")
 
 
