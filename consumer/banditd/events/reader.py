@@ -122,7 +122,8 @@ class _Source:
     def times_ms(self, needed: Mask, faults: Faults) -> tuple[Ints, Ints]:
         """Each event's time, and the time that it has of its own. Both are -1 for none."""
         chosen, found = np.flatnonzero(needed), Faults()
-        column = self.column("timestamp", None if needed.all() else chosen)
+        column = self.column("timestamp")
+        column = column if needed.all() else list(compress(column, needed.tolist()))
         own_ms = np.full(len(needed), -1.0)
         own_ms[chosen] = spelling.times_ms(column, found)
         for i, fault in found.items():

@@ -4,9 +4,11 @@ Each function takes a column. One that is all of one usual type is converted in 
 """
 
 import math
+import re
 from array import array
 from contextlib import suppress
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from banditd_schemas.limits import MAX_TIME_MS, MAX_VALUE
 # An epoch below each bound is in seconds, milliseconds, microseconds; above them, nanoseconds.
 _EPOCH_BOUNDS = np.array([1e11, 1e14, 1e17])
 _MICROSECONDS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])
+_NUMBER = re.compile(r"\s*[+-]?[\d_.]+([eE][+-]?\d+)?\s*")
 
 
 def texts(column: list[Any]) -> list[str | None]:
@@ -32,6 +35,11 @@ def times_ms(column: list[Any], faults: Faults) -> Floats:
         whole = np.array(array("q", column), dtype=float)
         if whole.min(initial=2) > 1:  # so none of them was a boolean
             return _from_epochs(whole, faults)
+    with suppress(TypeError, ValueError):
+        moments = list(map(datetime.fromisoformat, column))
+        if all(map(attrgetter("tzinfo"), moments)):
+            seconds = np.fromiter(map(datetime.timestamp, moments), float, len(moments))
+            return _from_epochs(np.minimum(seconds, MAX_TIME_MS / 1000), faults)
     if set(map(type, column)) <= {int, float, type(None)}:
         with suppress(OverflowError):
             return _from_epochs(np.array(column, dtype=float), faults)
@@ -74,7 +82,7 @@ def epoch(value: Any) -> float | None:
     if value is None or value == "":
         return None
     try:
-        if type(value) is str and value.lstrip()[4:5] == "-":
+        if type(value) is str and not _NUMBER.fullmatch(value):
             value = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
         if isinstance(value, datetime):
             seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
