@@ -9,8 +9,6 @@ and no count depends on whether it has been yet.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from banditd.counting.rows import Links
 from banditd.counting.table import Hashes, Numbers, combined, find, firsts, in_time_order, lasts
@@ -59,6 +57,10 @@ def households(ids: Hashes, links: Links) -> Hashes:
     """For each id, one that stands for all those joined to it by `links`."""
     if not len(links):
         return ids
+    # Only the join needs these, and every command would wait for them to load.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     linked, ends = np.unique(np.concatenate([links.id, links.other]), return_inverse=True)
     edges = coo_array((np.ones(len(links)), ends.reshape(2, -1)), (len(linked), len(linked)))
     count, groups = connected_components(edges, directed=False)

@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import special
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -47,6 +47,8 @@ def split_changes(trials: Floats) -> Mask:
     after = totals.take(places + reaches[:, None], -1, mode="clip") - totals[..., None, :-1]
     scores = _average(_chi_square(before, after), 2)
     for level in np.flatnonzero(scores.max(axis=-1, initial=0) > together):
+        from scipy import ndimage  # few commands need it, and all would wait for it to load
+
         reach, own = int(reaches[level]), scores[level]
         restless = ndimage.uniform_filter1d(np.minimum(own, alone), reach * _NEIGHBOURHOOD)
         found = (own > alone) | (restless > together) & (own > (together if reach > 1 else 0))
