@@ -53,14 +53,14 @@ def month(rig):
     """A day passes in a few seconds, and so does each day for which an archived test is listed."""
     week_ms = 7 * _DAY_S * 1000
     shorter = f"from banditd.experiments import entry; entry.LISTED_AFTER_ARCHIVING_MS = {week_ms}"
-    replica, store, catalog = rig.start(prelude=shorter), Store(rig.config), Catalog()
+    replica, store = rig.start(prelude=shorter), Store(rig.config)
     test = Experiment(tuple("ABC"), ends=f"{_DAY_S / 2}s", window=f"{_DAY_S / 4}s")
     print("| Day | Listed | Replica, MB | Redis, MB | Scrape, ms | SDK payload, kB |")
     print("|--:|--:|--:|--:|--:|--:|")
     for day in range(1, 31):
         started_s = time.monotonic()
         tests = {f"headline-{day}-{i}": test for i in range(_TESTS_A_DAY)}
-        catalog = change_catalog(store, catalog, lambda now, tests=tests: applying(now, tests))
+        change_catalog(store, Catalog(), lambda now, tests=tests: applying(now, tests))
         rig.send(traffic(100 * _TESTS_A_DAY, list(tests)))
         if day % 5 == 0:
             asked_s = time.monotonic()
