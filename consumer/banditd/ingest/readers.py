@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +9,8 @@ from banditd.events.reader import Reader
 from banditd.experiments.entry import Entry
 from banditd.kafka.source import Run
 from banditd.services import Services
+
+_MOST_KEPT = 32
 
 
 class Readers:
@@ -21,7 +22,7 @@ class Readers:
         earlier: "Readers | None" = None,
     ) -> None:
         self._services, self._entries = services, entries
-        self._without = lru_cache(32)(self._build)
+        self._kept: dict[frozenset[int], Reader] = {}
         self._latest: Reader | None = earlier._latest if earlier else None
         self._begins = {
             partition: sorted(
@@ -53,6 +54,14 @@ class Readers:
         begins = self._begins[partition]
         later = begins[bisect_right(begins, offset, key=lambda begin: begin[0]) :]
         return frozenset(number for _, number in later)
+
+    def _without(self, left_out: frozenset[int]) -> Reader:
+        """Not an `lru_cache`, whose cycle would keep every earlier catalog's readers in memory."""
+        if left_out not in self._kept:
+            if len(self._kept) >= _MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
+            self._kept[left_out] = self._build(left_out)
+        return self._kept[left_out]
 
     def _build(self, left_out: frozenset[int]) -> Reader:
         entries = [entry for entry in self._entries if entry.number not in left_out]
