@@ -82,8 +82,10 @@ class Counts(Table):
                 added = corrections(trials.sum(axis=0), counts.sum(axis=0), firsts)
                 counts[..., IMPRESSIONS] = trials
                 added = shared_out(added, np.add.reduceat(counts, firsts, axis=-3))
-                rows = Counts.of(len(arm), adjustments=added.reshape(-1, COLUMNS), **cells)
-                parts.append(replace(rows, metric=rows.metric + metric).nonzero())
+                added = added.reshape(-1, COLUMNS)
+                parts.append(
+                    Counts.of(len(arm), metric=metric, adjustments=added, **cells).nonzero()
+                )
         return Counts.joined(parts).at(starts_ms[firsts])
 
     def followed_by(self, later: "Counts") -> "Counts":
