@@ -15,6 +15,7 @@ from banditd.model.counts import History
 from banditd.model.maturity import matured
 from banditd.model.posterior import posterior
 from banditd.policy.assessment import assess
+from banditd.policy.decide import Observations, decide
 from banditd.policy.horizon import remaining_impressions
 from banditd_schemas.experiment import Experiment
 from banditd_sim.truth.scenario import load_scenario
@@ -117,8 +118,21 @@ def test_half_life_follows_arms_that_swap():
     assert regret("swap", half_life="1d").regret.mean() < 0.8 * regret("swap").regret.mean()
 
 
-def test_a_known_end_is_worth_knowing():
-    assert regret("three-arm", policy="horizon").regret.mean() < regret("three-arm").regret.mean()
+@pytest.mark.parametrize("name", ["three-arm", "fading"])
+def test_a_known_end_is_worth_knowing(name):
+    assert regret(name, policy="horizon").regret.mean() < regret(name).regret.mean()
+
+
+def test_under_drift_horizon_explores_beside_the_leader_and_less_as_the_end_nears():
+    shown = np.full((10, 2), 500)
+    fading = counts_of(shown, np.linspace(2, 0.5, 10)[:, None] * [0.100, 0.106])
+    experiment, both = Experiment(("A", "B"), policy="horizon", horizon=10**6), np.ones(2, bool)
+    observed = Observations(fading, fading, fading)
+    early, late, last = (
+        decide(experiment, observed, both, np.array(remaining)).preferred[0]
+        for remaining in (100_000.0, 10_000.0, 0.0)
+    )
+    assert 0.5 > early > late > 0.01 > last
 
 
 def test_an_end_time_becomes_impressions_at_the_recent_pace():

@@ -4,28 +4,38 @@ import numpy as np
 
 from banditd.experiments.entry import Entry
 from banditd.model.best import prob_best
-from banditd.model.counts import IMPRESSIONS, Floats, History, Mask
+from banditd.model.counts import DELAYS, IMPRESSIONS, Floats, History, Mask
 from banditd.model.distributions import Normal
 from banditd.model.posterior import Posterior
 
-_OPTIMISM = 0.9
-# Arms with nearly the same index share the traffic, so that they can be compared within periods.
-_BLUR = 0.2
-# More sharing, where the lack of it is costing evidence. Less is a little better on `both`, and
-# much worse on `daily` and in the worst runs.
-_BLUR_FOR_LOSS = 0.6
+# Chosen on the tuned scenarios of `make regret`. Less of any lengthens the worst runs.
+_OPTIMISM, _BLUR = 0.9, 0.2
+# Under drift or delay an arm that runs alone teaches nothing, so exploring is done side by side.
+_OPTIMISM_UNDER_DRIFT, _BLUR_UNDER_DRIFT = 0.4, 0.75
+# Late conversions bend the baselines before the counts can show it, so early on that is assumed.
+_EARLY_SHARE = 1 / 8
 
 
 def horizon_shares(fitted: Posterior, counts: Floats, arms: Mask, remaining: Floats) -> Floats:
-    """An arm's index is its mean, plus a bonus for doubt that shrinks as the end nears."""
-    belief, impressions = fitted.belief.only(arms), counts[..., arms, IMPRESSIONS].clip(min=0)
-    shown = impressions.sum(axis=-2) + 1
-    # Impressions whose conversions are still on the way will settle their share of the doubt.
-    matured = (np.einsum("...p,...pa->...a", fitted.baselines, impressions) + 1) / shown
-    doubt = belief.variance * np.minimum(matured, 1)
-    index = belief.mean + _OPTIMISM * np.sqrt(doubt * np.log1p(remaining[..., None] / shown))
-    blur = _BLUR + _BLUR_FOR_LOSS * (fitted.understated[..., arms].mean(axis=-1, keepdims=True) - 1)
-    return prob_best(Normal(index, belief.variance * blur**2))
+    """An arm's index is its mean, plus a bonus for doubt that shrinks as the end nears.
+
+    Arms whose indices are within the blur, in standard deviations, share the traffic.
+    """
+    belief = fitted.belief.only(arms)
+    shown = counts[..., arms, IMPRESSIONS].clip(min=0).sum(axis=-2) + 1
+    total, remaining = shown.sum(axis=-1, keepdims=True), remaining[..., None]
+    delayed = counts[..., DELAYS].sum(axis=(-1, -2))[..., None] > 0
+    early = total < _EARLY_SHARE * (total + remaining)
+    drifts = (fitted.baselines != 1).any(axis=-1, keepdims=True) | (delayed & early)
+    optimism = np.where(drifts, _OPTIMISM_UNDER_DRIFT, _OPTIMISM)
+    index = belief.mean + optimism * np.sqrt(belief.variance) * _worth(remaining, shown)
+    blur = drifts * _BLUR_UNDER_DRIFT * _worth(remaining, total)
+    return prob_best(Normal(index, belief.variance * np.maximum(blur, _BLUR) ** 2))
+
+
+def _worth(remaining: Floats, shown: Floats) -> Floats:
+    """How many standard deviations of doubt the traffic still to come makes worth settling."""
+    return np.sqrt(np.log1p(remaining / shown))
 
 
 def remaining_impressions(entry: Entry, history: History, now_ms: int) -> float:
