@@ -1,7 +1,7 @@
 """Drops rows that can never matter again. Doing so changes no later difference of tallies."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,7 +10,16 @@ from banditd.counting.identity import Sightings, first_links, households, link_o
 from banditd.counting.pairing import pair_up
 from banditd.counting.rows import Conversions, Impressions, Keyed, Links, Rows
 from banditd.counting.rules import Rules
-from banditd.counting.table import Hashes, combined, distinct, find, firsts, in_time_order, lasts
+from banditd.counting.table import (
+    Hashes,
+    combined,
+    distinct,
+    find,
+    firsts,
+    in_time_order,
+    lasts,
+    repeats,
+)
 from banditd.model.counts import Ints, Mask
 from banditd_schemas.limits import MAX_DAILY_CONVERSIONS
 
@@ -19,15 +28,19 @@ K = TypeVar("K", bound=Keyed)
 LINK_LIFE_MS = 400 * DAY_MS  # the longest that a browser keeps a cookie
 
 
-def thin(rows: Rows, rules: Rules) -> Rows:
-    """Drops what an id's other rows make needless. Tables must be in order of id, and stay so."""
-    return Rows(
-        _thinned(rows.impressions, lambda each: _outer_impressions(each, rules)),
-        _thinned(rows.conversions, _needed_conversions),
-        _thinned(rows.links, _outer_links),
-        _thinned(rows.backlinks, lambda each: _latest(combined(each.id, each.other), each.time_ms)),
-        _thinned(rows.holds, lambda each: _latest(each.id, each.time_ms)),
-    )
+def thin(rows: Rows, rules: Rules, over: int = 1) -> Rows:
+    """Drops what an id's other rows make needless, where it has `over` that many in a table.
+
+    Tables must be in order of id, and stay so.
+    """
+    needed: list[Callable[[Any], Mask]] = [
+        lambda impressions: _outer_impressions(impressions, rules),
+        _needed_conversions,
+        _outer_links,
+        lambda backlinks: _latest(combined(backlinks.id, backlinks.other), backlinks.time_ms),
+        lambda holds: _latest(holds.id, holds.time_ms),
+    ]
+    return Rows(*(_thinned(*each, over) for each in zip(rows.tables, needed, strict=True)))
 
 
 def aged(rows: Rows, rules: Rules, horizon_ms: int) -> Hashes:
@@ -42,8 +55,11 @@ def forget(rows: Rows, rules: Rules, horizon_ms: int) -> Rows:
     """Drops what no event dated from `horizon_ms` on can reach. It needs whole households."""
     impressions, conversions, links = rows.impressions, rows.conversions, first_links(rows.links)
     holds = rows.holds[rows.holds.time_ms > horizon_ms]
-    held = distinct(households(holds.id, links))
-    homes = households(impressions.id, links), households(conversions.id, links)
+    count, (viewers, buyers, holders, linkers) = households(
+        links, impressions.id, conversions.id, holds.id, rows.links.id
+    )
+    held, in_use = np.zeros((2, count), dtype=bool)
+    held[holders] = in_use[viewers] = in_use[buyers] = True
 
     pairs, shared = pair_up(impressions, conversions, links, rules)
     shown = len(impressions)
@@ -54,14 +70,13 @@ def forget(rows: Rows, rules: Rules, horizon_ms: int) -> Rows:
     bought_lately[pairs.source[np.isin(shared.of[shown:], shared.of[:shown])]] = True
 
     renewed = distinct(rows.links.id[rows.links.time_ms > horizon_ms - LINK_LIFE_MS])
-    in_use = find(distinct(np.concatenate(homes)), households(rows.links.id, links))[1]
     backlinks = rows.backlinks
     positions, linked = find(links.id, backlinks.other)
     linked[linked] = links.other[positions[linked]] == backlinks.id[linked]
     return Rows(
-        impressions[shown_lately | find(held, homes[0])[1]],
-        conversions[bought_lately | find(held, homes[1])[1]],
-        rows.links[in_use | find(renewed, rows.links.id)[1]],
+        impressions[shown_lately | held[viewers]],
+        conversions[bought_lately | held[buyers]],
+        rows.links[in_use[linkers] | find(renewed, rows.links.id)[1]],
         backlinks[linked],
         holds,
     )
@@ -69,11 +84,7 @@ def forget(rows: Rows, rules: Rules, horizon_ms: int) -> Rows:
 
 def copies(conversions: Conversions) -> Mask:
     """All but one of each set of identical rows."""
-    keys = _fingerprints(conversions)
-    order = np.argsort(keys)
-    repeated = np.empty(len(keys), dtype=bool)
-    repeated[order] = ~firsts(keys[order])
-    return repeated
+    return repeats(_fingerprints(conversions))
 
 
 def excess(conversions: Conversions) -> Mask:
@@ -96,14 +107,13 @@ def _fingerprints(rows: Conversions) -> Hashes:
     return combined(rows.id, rows.time_ms, kind, rows.goal, value, rows.resend_key)
 
 
-def _thinned(table: K, needed: Callable[[K], Mask]) -> K:
-    """Asks only about ids that have several rows, as most have one."""
-    starts = firsts(table.id)
-    kept = starts & lasts(starts)
-    if kept.all():
+def _thinned(table: K, needed: Callable[[K], Mask], over: int) -> K:
+    if not (table.id[over:] == table.id[:-over]).any():
         return table
-    several = np.flatnonzero(~kept)
-    kept[several] = needed(table[several])
+    sizes = np.diff(np.flatnonzero(firsts(table.id)), append=len(table))
+    kept = np.repeat(sizes <= over, sizes)
+    crowded = np.flatnonzero(~kept)
+    kept[crowded] = needed(table[crowded])
     return table[kept]
 
 
@@ -111,8 +121,9 @@ def _outer_impressions(rows: Impressions, rules: Rules) -> Mask:
     """The first and the last in each stretch of one window cover all that those between do."""
     places, known = find(rules.numbers, rows.experiment)
     stretch = rows.time_ms // (rules.shortest_window_ms[places] if known.any() else 1)
-    order, starts = in_time_order(combined(rows.kinds(), stretch), rows.time_ms)
-    earliest, latest = order[starts], order[lasts(starts)]
+    order, starts = in_time_order(rows.kinds(), rows.time_ms)
+    starts |= firsts(stretch[order])
+    earliest, latest = order.compress(starts), order.compress(lasts(starts))
     kept = np.zeros(len(rows), dtype=bool)
     kept[earliest] = kept[latest[rows.time_ms[latest] > rows.time_ms[earliest]]] = True
     return kept & known

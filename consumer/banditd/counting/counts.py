@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from banditd.counting.table import Numbers, Table, column, combined, firsts
+from banditd.counting.table import Numbers, Table, column, combined, numbered
 from banditd.model.counts import (
     COLUMNS,
     IMPRESSIONS,
@@ -112,11 +112,8 @@ class Counts(Table):
         """One row for each cell and period that adds up to anything, at its earliest time."""
         cell = self.experiment.astype(np.uint64) << np.uint64(32) | self.metric
         keys = combined(cell, self.segment.astype(np.uint64) << np.uint64(16) | self.arm, periods)
-        order = np.argsort(keys)
-        starts = firsts(keys[order])
-        groups = np.empty_like(order)
-        groups[order] = starts.cumsum() - 1
-        heads = self[order[starts]]
+        groups, firsts_at = numbered(keys)
+        heads = self[firsts_at]
         np.minimum.at(heads.time_ms, groups, self.time_ms)
         sums = replace(heads, amounts=add_up(groups, self.amounts, len(heads)))
         if self.adjustments.any():

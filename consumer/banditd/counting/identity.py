@@ -11,7 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from banditd.counting.rows import Links
-from banditd.counting.table import Hashes, Numbers, combined, find, firsts, in_time_order, lasts
+from banditd.counting.table import (
+    Hashes,
+    Numbers,
+    break_ties,
+    find,
+    firsts,
+    in_time_order,
+    lasts,
+    numbered,
+    order_within,
+    tagged,
+)
 from banditd.model.counts import Ints
 
 _APART_MS = 1 << 37  # more than any window, skew or `remember`
@@ -42,7 +53,7 @@ class Spells:
 
 def first_links(links: Links) -> Links:
     """The one that counts for each weaker id, ordered by that id."""
-    if len(links) < 2:
+    if (links.id[1:] > links.id[:-1]).all():
         return links
     order = link_order(links)
     return links[order[firsts(links.id[order])]]
@@ -50,24 +61,25 @@ def first_links(links: Links) -> Links:
 
 def link_order(links: Links) -> Ints:
     """By weaker id, and then from the first. In one millisecond, the lower hash comes first."""
-    return np.lexsort((links.other_rank, links.other, links.time_ms, links.id))
+    order, starts = in_time_order(links.id, links.time_ms)
+    return break_ties(order, starts | firsts(links.time_ms[order]), links.other, links.other_rank)
 
 
-def households(ids: Hashes, links: Links) -> Hashes:
-    """For each id, one that stands for all those joined to it by `links`."""
-    if not len(links):
-        return ids
-    # Only the join needs these, and every command would wait for them to load.
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+def households(links: Links, *columns: Hashes) -> tuple[int, list[Ints]]:
+    """How many there are, and each id's: ids that are joined by `links` have one number."""
+    columns = links.id, links.other, *columns
+    numbers, heads = numbered(np.concatenate(columns))
+    count = len(heads)
+    if len(links):
+        # Only the join needs these, and every command would wait for them to load.
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
 
-    linked, ends = np.unique(np.concatenate([links.id, links.other]), return_inverse=True)
-    edges = coo_array((np.ones(len(links)), ends.reshape(2, -1)), (len(linked), len(linked)))
-    count, groups = connected_components(edges, directed=False)
-    heads = np.empty(count, dtype=np.uint64)
-    heads[groups] = linked
-    positions, found = find(linked, ids)
-    return np.where(found, heads[groups[positions]], ids)
+        ends = numbers[: 2 * len(links)].reshape(2, -1)
+        edges = coo_array((np.ones(len(links)), ends), (count, count))
+        count, components = connected_components(edges, directed=False)
+        numbers = components.astype(np.int64)[numbers]
+    return count, np.split(numbers, np.cumsum([len(each) for each in columns[:-1]]))[2:]
 
 
 def spells(sightings: Sightings, links: Links) -> Spells:
@@ -79,24 +91,23 @@ def spells(sightings: Sightings, links: Links) -> Spells:
         positions, found = find(links.id, ids[chosen])
         found &= links.other_rank[positions] < rank
         chosen, link = chosen[found], links[positions[found]]
-        keys = combined(ids[chosen], sightings.experiment[chosen])
+        keys = tagged(ids[chosen], sightings.experiment[chosen])
         own = _merged(keys, starts_ms[chosen], ends_ms[chosen])
         ends_ms[chosen] = own.ends_ms[own.of]
         going = ends_ms[chosen] > link.time_ms
         chosen, link = chosen[going], link[going]
         ids[chosen], ranks[chosen] = link.other, link.other_rank
         starts_ms[chosen] = np.maximum(starts_ms[chosen], link.time_ms)
-    return _merged(combined(ids, sightings.experiment), starts_ms, ends_ms)
+    return _merged(tagged(ids, sightings.experiment), starts_ms, ends_ms)
 
 
 def _merged(keys: Hashes, starts_ms: Ints, ends_ms: Ints) -> Spells:
     """Merges the overlapping intervals of each key."""
     order, opens = in_time_order(keys, starts_ms)
     closings_ms = ends_ms[order]
-    if (~opens[1:] & (closings_ms[1:] < closings_ms[:-1])).any():
-        closings_ms = ends_ms[in_time_order(keys, ends_ms)[0]]
+    closings_ms = closings_ms[order_within(opens, closings_ms)]
     # With starts and ends each in order, a gap is where as many have ended as have started.
     opens[1:] |= starts_ms[order[1:]] >= closings_ms[:-1]
     of = np.empty_like(order)
     of[order] = opens.cumsum() - 1
-    return Spells(of, closings_ms[lasts(opens)])
+    return Spells(of, closings_ms.compress(lasts(opens)))

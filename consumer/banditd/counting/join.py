@@ -11,7 +11,7 @@ from banditd.counting.people import People
 from banditd.counting.rows import Impressions, Keyed, Links, Rows
 from banditd.counting.rules import Rules
 from banditd.counting.shortcuts import plain_repeats, strangers
-from banditd.counting.table import combined, distinct, find, firsts
+from banditd.counting.table import combined, distinct, find, firsts, numbered
 from banditd.counting.tally import first_impressions, tally
 from banditd.model.counts import IMPRESSIONS, Ints, changes_of_split
 
@@ -75,9 +75,8 @@ def _started(first: Impressions, rules: Rules) -> Counts:
     """Summed here, while a trial is a few bytes and not a whole row of counts."""
     ticks = first.time_ms // rules.tick_ms[rules.places(first.experiment)]
     keys = combined(ticks, first.experiment, first.arm.astype(np.uint32) << 16 | first.segment)
-    order = np.argsort(keys)
-    starts = np.flatnonzero(firsts(keys[order]))
-    return first_impressions(first[order[starts]], np.diff(starts, append=len(keys)))
+    cells, heads = numbered(keys)
+    return first_impressions(first[heads], np.bincount(cells))
 
 
 def _coarsened(counts: Counts, rules: Rules, now_ms: int) -> Counts:
@@ -100,7 +99,8 @@ def _coarsened(counts: Counts, rules: Rules, now_ms: int) -> Counts:
 
 def _row_starts_ms(shown: Counts, now_ms: int) -> Ints:
     """No row spans a change of the split, or two hours."""
-    times_ms, places = np.unique(shown.time_ms, return_inverse=True)
+    places, heads = numbered(shown.time_ms)
+    times_ms = shown.time_ms[heads]
     width_per_age = _SEGMENTED_WIDTH_PER_AGE if shown.segment.any() else _WIDTH_PER_AGE
     widest_ms = np.maximum((min(times_ms[-1], now_ms) - times_ms) * width_per_age, 1)
     shifts = np.log2(widest_ms).astype(np.int64)

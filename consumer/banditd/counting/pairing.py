@@ -7,7 +7,7 @@ import numpy as np
 from banditd.counting.identity import Sightings, Spells, households, spells
 from banditd.counting.rows import ANY_EXPERIMENT, Conversions, Impressions, Links
 from banditd.counting.rules import Rules
-from banditd.counting.table import combined, firsts, matches
+from banditd.counting.table import distinct, spread
 from banditd.model.counts import Ints, Mask
 
 
@@ -59,13 +59,10 @@ def _candidates(
     shared = np.flatnonzero(conversions.experiment == ANY_EXPERIMENT)
     sources, experiments = [named], [rules.places(conversions.experiment[named])]
     if len(shared):
-        homes = households(np.concatenate([impressions.id, conversions.id[shared]]), links)
-        viewers, buyers = homes[: len(impressions)], homes[len(impressions) :]
-        keys = combined(viewers, shown_in)
-        order = np.argsort(keys)
-        once = order[firsts(keys[order])]
-        once = once[np.argsort(viewers[once])]
-        buyer, viewer = matches(viewers[once], buyers)
+        count, (viewers, buyers) = households(links, impressions.id, conversions.id[shared])
+        enrolments = distinct(viewers << 32 | shown_in)
+        sizes = np.bincount(enrolments >> 32, minlength=count)
+        buyer, enrolment = spread((sizes.cumsum() - sizes)[buyers], sizes[buyers])
         sources.append(shared[buyer])
-        experiments.append(shown_in[once[viewer]])
+        experiments.append(enrolments[enrolment] & 0xFFFF_FFFF)
     return np.concatenate(sources), np.concatenate(experiments)

@@ -21,6 +21,7 @@ from banditd_schemas.limits import MAX_IDS
 K = TypeVar("K", bound=Keyed)
 
 _LARGEST_MERGE = 400_000  # rows; a merge needs twice their memory for a moment
+_ROWS_LEFT_FOR_SWEEP = 8  # of one id in a table: so few are not worth thinning at every merge
 _BITS_PER_ROW = 12  # at the least, so that at most 8% of new ids are looked for in vain
 
 
@@ -50,7 +51,7 @@ class People:
         while self._recent and len(self._recent[-1]) <= min(2 * size, _LARGEST_MERGE - size):
             merging.append(self._recent.pop())
             size += len(merging[-1])
-        self._recent.append(thin(_merged(merging), rules))
+        self._recent.append(thin(_merged(merging), rules, over=_ROWS_LEFT_FOR_SWEEP))
         self._mark(rows)
 
     def links_of(self, ids: Hashes) -> Links:
@@ -148,8 +149,7 @@ def _reach(ids: Hashes, neighbours: Callable[[Hashes], Hashes]) -> Hashes:
 
 def _merged(runs: list[Rows]) -> Rows:
     runs = [run for run in runs if len(run)]
-    # A stable sort merges stretches that are in order already, in one pass each.
-    return runs[0] if len(runs) == 1 else Rows.joined(runs).each(lambda each: each.by_id("stable"))
+    return runs[0] if len(runs) == 1 else Rows.joined(runs).each(Keyed.by_id)
 
 
 def _cut(run: Rows, last_id: np.uint64) -> tuple[Rows, Rows]:

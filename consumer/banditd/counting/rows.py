@@ -11,8 +11,9 @@ from typing import Any, Self
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from banditd.counting.table import Hashes, Numbers, Table, column, combined
+from banditd.counting.table import Hashes, Numbers, Table, column, combined, sort_order, tagged
 from banditd.model.counts import Floats, Ints, Mask
+from banditd_schemas.limits import MAX_ARMS, MAX_IDS
 from banditd_schemas.names import folded
 
 ANY_EXPERIMENT = 0
@@ -23,8 +24,8 @@ class Keyed(Table):
     id: Hashes = column("<u8")
     time_ms: Ints = column("<i8")
 
-    def by_id(self, kind: Any = None) -> Self:
-        return self[np.argsort(self.id, kind=kind)] if len(self) > 1 else self
+    def by_id(self) -> Self:
+        return self[sort_order(self.id)] if len(self) > 1 else self
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Impressions(Keyed):
 
     def kinds(self) -> Hashes:
         """The same for impressions that differ only in time."""
-        cell = (self.arm.astype(np.int64) << 16 | self.segment) << 8 | self.rank
-        return combined(self.id, self.experiment, cell)
+        arm = self.experiment.astype(np.int64) * MAX_ARMS + self.arm
+        return tagged(self.id, (arm << 16 | self.segment) * MAX_IDS + self.rank)
 
 
 @dataclass(frozen=True)
@@ -99,4 +100,4 @@ def goal_hash(name: str | None) -> int:
 def resend_keys(times_ms: Ints, values: Floats) -> Hashes:
     """For conversions with no event id. The time of one that has none of its own is -1."""
     amounts = np.where(np.isnan(values), np.inf, values + 0.0)  # one NaN, and one zero
-    return combined(amounts.view(np.uint64), times_ms, times_ms)
+    return combined(amounts.view(np.uint64), times_ms)

@@ -8,7 +8,7 @@ import numpy as np
 from banditd.counting.identity import first_links, households
 from banditd.counting.rows import Impressions, Rows
 from banditd.counting.rules import Rules
-from banditd.counting.table import Hashes, distinct, find, firsts, lasts
+from banditd.counting.table import Hashes, distinct, find, firsts, lasts, numbered
 from banditd.model.counts import Mask
 
 
@@ -30,21 +30,21 @@ def plain_repeats(old: Rows, new: Impressions, others: Hashes, rules: Rules) -> 
     shown, bought, links = old.impressions, old.conversions, first_links(old.links)
     if not (len(shown) and len(new)):
         return np.zeros(len(new), dtype=bool), old
-    ids = [new.id, others, shown.id, bought.id, links.id]
-    heads, homes = np.unique(households(np.concatenate(ids), links), return_inverse=True)
-    of_new, of_others, *of_old = np.split(homes, np.cumsum([len(each) for each in ids[:-1]]))
-
-    latest_ms = np.zeros(len(heads), dtype=np.int64)
+    count, (of_new, of_others, *of_old) = households(
+        links, new.id, others, shown.id, bought.id, links.id
+    )
+    latest_ms = np.zeros(count, dtype=np.int64)
     times_ms = shown.time_ms, bought.time_ms + rules.skew_ms.max() + 1, links.time_ms
     np.maximum.at(latest_ms, np.concatenate(of_old), np.concatenate(times_ms))
-    kinds, kind_of = np.unique(shown.kinds(), return_inverse=True)
-    last_shown_ms = np.zeros(len(kinds), dtype=np.int64)
-    np.maximum.at(last_shown_ms, kind_of, shown.time_ms)
-    like, plain = find(kinds, new.kinds())
-    plain &= new.time_ms >= latest_ms[of_new]
-    plain &= new.time_ms < rules.trial_ends_ms(rules.places(new.experiment), last_shown_ms[like])
 
-    unsettled = np.zeros(len(heads), dtype=bool)
-    unsettled[of_new[~plain]] = unsettled[of_others] = True
+    kind_of, kinds = numbered(np.concatenate([shown.kinds(), new.kinds()]))
+    last_shown_ms = np.full(len(kinds), -1)
+    np.maximum.at(last_shown_ms, kind_of[: len(shown)], shown.time_ms)
+    like_ms = last_shown_ms[kind_of[len(shown) :]]
+    plain = (like_ms >= 0) & (new.time_ms >= latest_ms[of_new])
+    plain &= new.time_ms < rules.trial_ends_ms(rules.places(new.experiment), like_ms)
+
+    unsettled = np.zeros(count, dtype=bool)
+    unsettled[of_new.compress(~plain)] = unsettled[of_others] = True
     shown_at, bought_at, linked_at = (unsettled[of] for of in of_old)
     return ~unsettled[of_new], Rows(shown[shown_at], bought[bought_at], links[linked_at])

@@ -11,7 +11,7 @@ from banditd.counting.identity import first_links
 from banditd.counting.pairing import Pairs, pair_up
 from banditd.counting.rows import Conversions, Impressions, Rows
 from banditd.counting.rules import MetricRules, Rules
-from banditd.counting.table import combined, firsts, lasts
+from banditd.counting.table import break_ties, combined, firsts, numbered, repeats, sort_order
 from banditd.model.counts import (
     CONVERSIONS,
     DELAYS,
@@ -90,7 +90,7 @@ def first_impressions(first: Impressions, trials: Ints | int = 1) -> Counts:
 
 
 def _trials(impressions: Impressions, at: Ints, spell: Ints, rules: Rules) -> _Trials:
-    order = np.argsort(at)
+    order = sort_order(at)
     ends_ms = rules.trial_ends_ms(rules.places(impressions.experiment), impressions.time_ms)
     ends_at = (at + ends_ms - impressions.time_ms)[order]
     at, arms = at[order], impressions.arm[order]
@@ -126,8 +126,7 @@ def _credit(
     """One metric's rewards, and the outcome of each pair."""
     rule, results = rules.metrics[metric], np.full(len(at), _WAITING)
     converts, refunds = pairs.taken_by(rules, metric)
-    taken = np.flatnonzero(converts | refunds)
-    taken = taken[_earliest_first(at[taken], pairs.conversions[taken])]
+    taken = _earliest_first(at, pairs.conversions, np.flatnonzero(converts | refunds))
     at, spell, experiment, refund = at[taken], spell[taken], pairs.experiment[taken], refunds[taken]
 
     after = trials.shown_at.searchsorted(at, "right")
@@ -137,7 +136,7 @@ def _credit(
     precedes = (trials.spell_of[after] == spell) & (until > 0)
     in_time = np.where(refund, at < trials.ends_at[before], since <= rule.window_ms[experiment])
     within = follows & in_time
-    resent = _resends(combined(pairs.conversions.resend_key[taken], spell * 2 + refund))
+    resent = repeats(combined(pairs.conversions.resend_key[taken], spell * 2 + refund))
     counted = (within | (precedes & (until <= rules.skew_ms[experiment]))) & ~resent
     results[taken] = np.select(
         [counted & ~refund, counted, ~(follows | precedes), resent, follows],
@@ -177,27 +176,15 @@ def _rewards(
     return rewards
 
 
-def _earliest_first(at: Ints, rows: Conversions) -> Ints:
-    order = np.argsort(at)
-    starts = firsts(at[order])
-    tied = np.flatnonzero(~(starts & lasts(starts)))
-    rows, some = rows[order[tied]], order[tied]
-    order[tied] = some[np.lexsort((rows.rank, rows.id, rows.value, at[some]))]
-    return order
-
-
-def _resends(keys: np.ndarray) -> Mask:
-    """All but the first with each key."""
-    order = np.argsort(keys)
-    resent = np.ones(len(keys), dtype=bool)
-    resent[np.minimum.reduceat(order, np.flatnonzero(firsts(keys[order])))] = False
-    return resent
+def _earliest_first(at: Ints, rows: Conversions, taken: Ints) -> Ints:
+    order = taken[sort_order(at[taken])]
+    return break_ties(order, firsts(at[order]), rows.value, rows.id, rows.rank)
 
 
 def _by_goal(conversions: Conversions, alone: Mask) -> dict[str, int]:
     goals = np.where(conversions.own, 0, conversions.goal)
     keys = combined(goals, conversions.experiment)
-    _, heads, source = np.unique(keys, return_index=True, return_inverse=True)
+    source, heads = numbered(keys)
     names = map(goal_counters, conversions.experiment[heads].tolist(), goals[heads].tolist())
     sizes = (np.bincount(each, minlength=len(heads)).tolist() for each in (source, source[alone]))
     return {

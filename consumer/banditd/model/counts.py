@@ -21,7 +21,8 @@ IMPRESSIONS, CONVERSIONS, REWARD, SQUARES, DELAYS = range(COLUMNS)  # squared re
 # A period is at most this share of its age, so a year takes about 150 of them.
 _WIDTH_PER_AGE = 1 / 4
 _NARROWEST_MS = 1
-_SCANNED_CELLS = 1 << 19  # bounds the memory that finding changes in a backlog takes
+# These bound the time and memory that finding changes in a backlog takes.
+_SCANNED_ROWS, _SCANNED_CELLS = 1 << 14, 1 << 19
 _MOST_RESCALING = 2  # of a cell's values; more comes only from a cell with a few conversions
 MILLION = 1e6
 
@@ -153,7 +154,7 @@ def _on_grid(times_ms: Ints, now_ms: int, pinned_ms: int | None) -> Mask:
 
 def changes_of_split(rows: Amounts, arm_count: int, shown_ms: Ints) -> Mask:
     """Which of the rows' `shown_ms` start a new split."""
-    step = 1 + len(shown_ms) * arm_count // _SCANNED_CELLS
+    step = 1 + len(shown_ms) // min(_SCANNED_ROWS, _SCANNED_CELLS // arm_count)
     scanned_ms, changes = shown_ms[::step], np.zeros(len(shown_ms), dtype=bool)
     cells = _cells(rows, arm_count, scanned_ms)
     trials = np.bincount(cells, rows.counts[:, IMPRESSIONS], len(scanned_ms) * arm_count)
