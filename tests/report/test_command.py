@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 
 import msgspec
 import pytest
@@ -84,3 +86,14 @@ def test_an_experiment_without_traffic_has_a_page_and_mistakes_are_named(report,
     ):
         with pytest.raises(UserError, match=words):
             report(*arguments)
+
+
+def test_a_report_for_the_terminal_loads_no_library_that_it_does_not_use(report, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "banditd", "report", "ad"]
+    done = subprocess.run(
+        [*command, "-c", tmp_path / "banditd.toml"], capture_output=True, text=True
+    )
+    assert "nobody has been counted" in done.stdout
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in loaded
+    assert not loaded & {"confluent_kafka", "jinja2", "numpy.f2py", "starlette"}

@@ -13,7 +13,6 @@ from banditd.experiments.entry import Entry
 from banditd.report.cautions import notices_about
 from banditd.report.comparison import Comparison
 from banditd.report.content import HOW_TO_READ, Report, build_report, caption
-from banditd.report.page import render_page
 from banditd.report.segments import dividing_attributes
 from banditd.report.timeline import Timeline, timeline_from
 from banditd.report.wording import UNITS, amount, change, signed, with_span
@@ -29,10 +28,12 @@ from banditd_schemas.status import ExperimentStatus
 def show_report(config: Config, name: str, *, as_json: bool, html: Path | None) -> None:
     if as_json and html:
         raise UserError("give either --json or --html, not both")
-    report = read_report(config, name)
+    report = read_report(config, name, with_timeline=as_json or bool(html))
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(report)).decode())
     elif html:
+        from banditd.report.page import render_page  # only this form waits for Jinja to load
+
         try:
             html.write_text(render_page(report), encoding="utf-8")
         except OSError as error:
@@ -41,7 +42,7 @@ def show_report(config: Config, name: str, *, as_json: bool, html: Path | None) 
         console().print(*_render(report), sep="\n")
 
 
-def read_report(config: Config, name: str) -> Report:
+def read_report(config: Config, name: str, *, with_timeline: bool = True) -> Report:
     store = Store(config)
     catalog = with_lapsed(store, read_experiments(store), [name])
     entry, now = catalog.find(name), now_ms()
@@ -49,7 +50,7 @@ def read_report(config: Config, name: str) -> Report:
     if name not in status.experiments:
         raise UserError(f"{name!r} has no report: its counts are unusable")
     notices = notices_about(name, status.notices, {*catalog.entries, *config.experiments})
-    timeline = read_timeline(store, entry, status.experiments[name])
+    timeline = read_timeline(store, entry, status.experiments[name]) if with_timeline else None
     return build_report(name, status.experiments[name], notices, timeline, now)
 
 
