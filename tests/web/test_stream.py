@@ -129,7 +129,7 @@ def large(monkeypatch):
     """Makes every payload larger than a socket's buffers."""
     padding = [random.Random(0).randbytes(50).hex()] * 60_000
 
-    def features(allocations, _):
+    def features(allocations, *_):
         return {"names": [each.experiment for each in allocations], "padding": padding}
 
     monkeypatch.setattr("banditd.web.edge_routes.features", features)

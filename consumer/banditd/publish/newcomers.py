@@ -18,13 +18,14 @@ _NEW_FOR_MS = 10_000  # an entry that turns up later than this may have had weig
 
 
 class Newcomers:
-    """`view` is the last refresh's, with the allocations that it had no time to see."""
+    """`view` is the last refresh's, with a revision and the allocations made since."""
 
     def __init__(self, store: Store, catalog: Catalog, view: View) -> None:
         self._store, self._catalog = store, catalog
         self._early: dict[str, bytes] = {}
         self._changing = Lock()
         self.view = self._refreshed = view
+        self._show()
 
     def refreshed(self, view: View) -> None:
         with self._changing:
@@ -60,4 +61,8 @@ class Newcomers:
             view = replace(
                 view, documents=view.documents | early, allocations=view.allocations | decoded
             )
-        self.view = view
+        # A removal's time must not be served before the removal, or the two payloads would tie.
+        in_step = all(name in entries and not entries[name].deleted for name in view.documents)
+        self.view = replace(
+            view, revision=self._catalog.revision if in_step else self.view.revision
+        )

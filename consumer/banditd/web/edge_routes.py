@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
 
 from banditd.web.growthbook import features
-from banditd.web.latest import Latest
+from banditd.web.latest import Latest, allocations_digest
 from banditd.web.ofrep import Ofrep
 from banditd.web.responses import encoded_response, error_response
 from banditd.web.stream import FeatureStream
@@ -20,7 +20,11 @@ from banditd_schemas.config import Config
 def edge_routes(config: Config, view: Callable[[], View]) -> list[BaseRoute]:
     id_attribute = config.http.id_attribute
     allocations = Latest(view, _by_name)
-    growthbook = Latest(view, lambda each: features(each.allocations.values(), id_attribute))
+    growthbook = Latest(
+        view,
+        lambda each: features(each.allocations.values(), id_attribute, each.revision),
+        version=lambda each: (allocations_digest(each), each.revision),
+    )
     ofrep = Ofrep(view, id_attribute)
 
     async def all_allocations(request: Request) -> Response:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from banditd.policy.allocate import rfc3339
 from banditd_schemas.allocation import POINTS, Allocation, Range
 from banditd_schemas.segments import OTHER
 
@@ -27,7 +28,9 @@ class _Built(NamedTuple):
 _last_built: dict[str, _Built] = {}  # replaced whole and never changed, so threads may share it
 
 
-def features(allocations: Iterable[Allocation], id_attribute: str = "id") -> dict[str, Any]:
+def features(
+    allocations: Iterable[Allocation], id_attribute: str = "id", revision: int = 0
+) -> dict[str, Any]:
     """The SDKs' payload. It shares its parts with earlier ones, so do not change it."""
     global _last_built
     _last_built = built = {
@@ -37,7 +40,7 @@ def features(allocations: Iterable[Allocation], id_attribute: str = "id") -> dic
     return {
         "status": 200,
         "features": {name: each.feature for name, each in built.items()},
-        "dateUpdated": _date_updated(built.values()),
+        "dateUpdated": _date_updated(built.values(), revision),
     }
 
 
@@ -50,13 +53,13 @@ def _built(allocation: Allocation, id_attribute: str) -> _Built:
     return _Built(allocation, id_attribute, feature, checksum)
 
 
-def _date_updated(built: Collection[_Built]) -> str:
-    """The newest allocation's time, with a checksum of the features as its nanoseconds.
+def _date_updated(built: Collection[_Built], revision: int) -> str:
+    """The time of the last change, with a checksum of the features as its nanoseconds.
 
-    SDKs ignore a payload with the date that they have, and a removal leaves no time behind.
-    Every replica comes to the same date.
+    JavaScript's SDK ignores a payload with the date that it has, and Go's refuses an earlier one.
+    A removal's time is the catalog's revision. Every replica comes to the same date.
     """
-    newest = max((each.allocation.updated_at for each in built), default="1970-01-01T00:00:00.000Z")
+    newest = max([rfc3339(revision), *(each.allocation.updated_at for each in built)])
     checksum = sum(each.checksum for each in built) % 1_000_000
     return f"{newest.removesuffix('Z')}{checksum:06}Z"
 

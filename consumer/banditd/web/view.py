@@ -16,3 +16,4 @@ class View:
     counted_s: float  # every record that reached Kafka before it is counted
     allocated_s: dict[str, float]  # when each allocation was made
     redis_memory: list[dict[str, Any]]
+    revision: int = 0  # of a catalog whose removed experiments are all gone from this view
