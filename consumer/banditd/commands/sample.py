@@ -15,7 +15,7 @@ from banditd.errors import UserError
 from banditd.events.fields import Fields, Parsed
 from banditd.events.reader import Reader
 from banditd.events.routes import Router, goals_of
-from banditd.events.spelling import text, texts
+from banditd.events.spelling import text, texts, times_ms
 from banditd.experiments.entry import Entry
 from banditd.policy.allocate import rfc3339
 from banditd.report.segments import place
@@ -63,11 +63,14 @@ def _matching(rows: Rows, rules: Rules) -> str:
 
 
 class _Sample:
-    """Events with the same type, experiment, arm and fault are alike, and one stands for them."""
+    """One event stands for all with its type, experiment, arm and fault, between two `starts`."""
 
     def __init__(self, config: Config, entries: list[Entry]) -> None:
         self._entries, self._router = entries, Router(config.events, entries)
         self._reader = Reader(config.events, Fields(config), entries)
+        # Conversions count from a little earlier than impressions.
+        timed = [entry.definition for entry in entries if entry.definition.starts]
+        self._starts_ms = sorted({d.starts_ms - by for d in timed for by in (0, d.clock_skew_ms)})
         self._sizes = Counter[Any]()
         self._readings: dict[Any, tuple[str, str, str]] = {}
         self.records, self.totals, self.reasons = 0, Counter[str](), Counter[str]()
@@ -82,7 +85,7 @@ class _Sample:
         self.reasons.update(fault.reason for fault in batch.faults.values())
         names = (texts(fields.column(name, events)) for name in ("type", "experiment", "arm"))
         ids = (sum(map(bool, each)) > 1 for each in zip(*fields.id_columns(events), strict=True))
-        for i, alike in enumerate(zip(*names, ids, strict=True)):
+        for i, alike in enumerate(zip(*names, ids, self._starts_passed(events), strict=True)):
             kind = *alike, batch.faults[i].reason if i in batch.faults else ""
             reading = self._readings.get(kind) or self._reading(events.only([i]), alike[:3])
             if len(self._readings) < _MOST_KINDS or reading[1] not in ("ignored", "rejected"):
@@ -96,6 +99,13 @@ class _Sample:
             own = (kind for kind in kinds if self._readings[kind][1] == outcome)
             for kind in islice(own, _SHOWN_OF_AN_OUTCOME):
                 yield *self._readings[kind], f"{self._sizes[kind]:,}"
+
+    def _starts_passed(self, events: Parsed) -> list[int]:
+        own_ms = times_ms(self._reader.fields.column("timestamp", events), {})
+        stamps_ms = [record.timestamp()[1] for record in events.records]
+        at_ms = np.where(np.isnan(own_ms), stamps_ms, own_ms)
+        passed: list[int] = np.searchsorted(self._starts_ms, at_ms, "right").tolist()
+        return passed
 
     def _reading(self, event: Parsed, names: Any) -> tuple[str, str, str]:
         message: Any = event.records[0]
