@@ -71,6 +71,30 @@ def test_apply_stays_short_and_its_json_is_whole(many):
     assert json.loads(run("apply", "--json"))["outcome"] == "unchanged"
 
 
+def test_apply_does_not_call_a_respelled_arm_retired_and_names_a_new_control(many):
+    write_file(many, {"story-0": {"arms": ["a", "B"]}, "story-1": {"arms": ["C", "A", "B"]}})
+    assert run("apply", "--dry-run").splitlines()[:5] == [
+        "~ story-0",
+        "    arm A is now spelled a",
+        "~ story-1",
+        "    + arm C",
+        "    the control is now C",
+    ]
+
+
+def test_apply_shows_values_as_json_and_not_as_python(many):
+    def guarded(limit):
+        return AB | {"metrics": {"quits": {"goal": "quit", "guardrail": limit}}}
+
+    write_file(many, {"new": guarded(0.1)})
+    run("apply")
+    write_file(many, {"new": guarded(0.2) | {"ends": "6h", "auto_conclude": True}})
+    printed = run("apply", "--dry-run")
+    assert "    ends: the default -> 6h\n" in printed
+    assert "    auto_conclude: false -> true\n" in printed
+    assert '-> {"quits": {"goal": "quit", "guardrail": 0.2}}\n' in printed
+
+
 def test_apply_does_not_make_a_lapsed_experiment_anew_until_it_is_deleted(many):
     archive(many, "story-1", lapse=True)
     assert run("apply") == "nothing to change\n"

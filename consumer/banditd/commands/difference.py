@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -11,6 +12,7 @@ from banditd.experiments.entry import Entry
 from banditd.experiments.inputs import Inputs
 from banditd_schemas.allocation import State
 from banditd_schemas.experiment import Experiment
+from banditd_schemas.names import folded
 
 Outcome = Literal["unchanged", "dry_run", "stored", "published"]
 
@@ -53,13 +55,11 @@ def difference(
 
 def lines_of(found: Difference) -> Iterator[str]:
     for key, edit in found.inputs.items():
-        yield f"~ {key}: {_input(key, edit.before)} -> {_input(key, edit.after)}"
+        yield f"~ {_line(key, edit)}"
     for name, changed in list(found.changed.items())[:_MOST_SHOWN]:
         yield f"~ {name}" + ("" if changed.state == "running" else f" (stays {changed.state})")
         for key, edit in changed.keys.items():
-            yield from (
-                _arms(edit) if key == "arms" else [f"    {key}: {edit.before} -> {edit.after}"]
-            )
+            yield from (_arms(edit) if key == "arms" else [f"    {_line(key, edit)}"])
     if (more := len(found.changed) - _MOST_SHOWN) > 0:
         yield f"~ and {more:,} more; --json lists them"
     for name, new in list(found.added.items())[:_MOST_SHOWN]:
@@ -83,15 +83,28 @@ def _keys_of(inputs: Inputs) -> dict[str, Any]:
     return {"kafka.topics": inputs.topics} | {f"events.{k}": v for k, v in inputs.mapping.items()}
 
 
-def _input(key: str, value: Any) -> str:
-    if value is None:
-        return "the default"
-    return ", ".join(value) if key == "kafka.topics" else str(value)
+def _line(key: str, edit: Edit) -> str:
+    def shown(value: Any) -> str:
+        if value is None:
+            return "the default"
+        if key == "kafka.topics":
+            return ", ".join(value)
+        if isinstance(value := msgspec.to_builtins(value), str):
+            return value
+        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+    return f"{key}: {shown(edit.before)} -> {shown(edit.after)}"
 
 
 def _arms(edit: Edit) -> Iterator[str]:
-    old, new = edit.before, edit.after
-    yield from (f"    + arm {arm}" for arm in new if arm not in old)
-    yield from (f"    - arm {arm} (retired; its counts stay)" for arm in old if arm not in new)
-    if set(old) == set(new):
+    old, new = ({folded(arm): arm for arm in arms} for arms in (edit.before, edit.after))
+    for key, arm in new.items():
+        if key not in old:
+            yield f"    + arm {arm}"
+        elif arm != old[key]:
+            yield f"    arm {old[key]} is now spelled {arm}"
+    yield from (f"    - arm {old[key]} (retired; its counts stay)" for key in old if key not in new)
+    if old.keys() == new.keys() and list(old) != list(new):
         yield "    arms are reordered"
+    if folded(edit.before[0]) != folded(edit.after[0]):
+        yield f"    the control is now {edit.after[0]}"
