@@ -127,6 +127,6 @@ def test_check_shows_links_and_refunds(rig):
     rig.settings["experiments"]["checkout"]["reward"] = "value"
     rig.send([identify("u", "device"), refund("u", value=-5)])
     text = " ".join(rig.command("check").stdout.split())
-    assert "link unit 'device' is 'u'" in text
-    assert "refund unit 'u' at" in text
+    assert "link person 'device' is 'u'" in text
+    assert "refund person 'u' at" in text
     assert "value -5, for checkout" in text

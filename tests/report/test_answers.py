@@ -1,10 +1,13 @@
+import re
+
 import pytest
 
 from banditd.commands.status import render_experiment
 from banditd.report.cautions import cautions, notices_about
+from banditd.report.page import render_page
 from banditd.tables import console
 from banditd_schemas.status import HistoryStatus, Interval, Verdict
-from tests.report.statuses import arm, experiment, quits, said
+from tests.report.statuses import arm, experiment, quits, report_of, said
 
 B_WON = Verdict("winner", "B", "B")
 STARVED = Verdict(leader="B", impressions_needed=1_234_567, starved=True)
@@ -37,19 +40,36 @@ def test_a_loss_is_called_one_and_so_is_a_figure_that_may_be_nothing():
     )
 
 
+def test_a_figure_that_rounds_to_zero_has_no_minus_and_is_no_loss():
+    arms = {"A": arm(), "B": arm((-1e-12, -0.1, 0.1))}
+    answers = said(experiment(arms, saved=Interval(-1e-13, -1e-12, 1e-12)))
+    assert "gained about 0 conversions (90% interval: 0 to 0)" in answers["saved"]
+    assert "+0.0% (-10.0% to +10.0%), or 0 conversions" in answers["lift"]
+
+
+def test_one_of_a_thing_is_singular():
+    arms = {"A": arm(people=1, conversions=1), "B": arm(people=0, conversions=0)}
+    status = experiment(arms, saved=Interval(1.001, 0.5, 2))
+    assert report_of(status).summary.startswith("1 person on 2 arms")
+    assert "the same 1 person, it gained about 1 conversion (" in said(status)["saved"]
+    page = " ".join(render_page(report_of(status)).split())
+    assert "1 conversion from 1 person" in page
+    assert not re.search(r"\b1(</\w+>|<[^>]+>| )+(people|conversions)", page)
+
+
 def test_starvation_is_said_beside_the_loss_of_concluding_now():
     arms = {"A": arm(), "B": arm((0.1, -0.1, 0.3), loss=0.0004)}
     answers = said(experiment(arms, verdict=STARVED))
     assert "B cannot be told from A" in answers["lift"]
     for part in (
         "roughly 1,200,000 more people",
-        "Thompson sampling starves its losers of traffic, and may never reach a verdict",
+        "Thompson sampling gives losing arms so little traffic that it may never reach a verdict",
         'policy = "top-two"',
         "Concluding now on B has an expected loss of 0.4 conversions per 1,000 people",
     ):
         assert part in answers["stop"]
     assert "top-two" not in said(experiment(arms, "top-two", verdict=STARVED))["stop"]
-    assert "starves" not in said(experiment(arms, verdict=Verdict(leader="B")))["stop"]
+    assert "so little traffic" not in said(experiment(arms, verdict=Verdict(leader="B")))["stop"]
 
 
 def test_no_difference_names_the_margin_and_lets_one_stop():

@@ -14,6 +14,7 @@ from banditd.experiments.stored import decode_entry
 from banditd.kafka.cluster import Cluster
 from banditd.kafka.outbox import ENTRY_HEADER, RESULT_HEADER
 from banditd.kafka.scan import scan
+from banditd.report.wording import quantity
 from banditd.store.allocations import swap_allocations
 from banditd.store.archive import read_lapsed, read_results, write_lapsed, write_results
 from banditd.store.catalog import read_catalog, restore_entries
@@ -61,9 +62,9 @@ def restore(store: Store, mirror: Mirror) -> Catalog:
         log.warning("Redis is older than the allocations topic: taking the newer decisions from it")
     else:
         log.warning(
-            "Redis is empty, but %d experiments ran before: rebuilding their counts from Kafka."
-            " Their last allocations stand until that is done.",
-            len(entries),
+            "Redis is empty, but %s ran before: rebuilding the counts from Kafka."
+            " The last allocations stand until that is done.",
+            quantity(len(entries), "experiments"),
         )
     return restore_entries(store, entries)
 

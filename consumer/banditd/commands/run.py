@@ -21,6 +21,7 @@ from banditd.kafka.cluster import Cluster
 from banditd.kafka.survey import Surveyor
 from banditd.publish.loop import Refresh
 from banditd.publish.newcomers import Newcomers
+from banditd.report.wording import quantity
 from banditd.services import Services
 from banditd.store.connection import Store
 from banditd.store.shared_clock import follow_redis_clock
@@ -80,7 +81,8 @@ def _run(config: Config, joiner: Joiner) -> None:
             threads.submit(_repeat, services.surveyor.update, _INTERVAL_S, stop),
             threads.submit(_repeat, newcomers.step, _NEWCOMERS_INTERVAL_S, stop),
         ]
-        log.info("running %d experiments; HTTP on %s:%d", len(catalog.live), http.host, http.port)
+        running = quantity(len(catalog.live), "experiments")
+        log.info("running %s; HTTP on %s:%d", running, http.host, http.port)
         try:
             ingest.run(stop)
         finally:

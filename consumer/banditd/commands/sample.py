@@ -19,6 +19,7 @@ from banditd.events.spelling import text, texts, times_ms
 from banditd.experiments.entry import Entry
 from banditd.policy.allocate import rfc3339
 from banditd.report.segments import place
+from banditd.report.wording import quantity
 from banditd.tables import console, table
 from banditd_schemas.config import Config
 from banditd_schemas.names import folded
@@ -40,7 +41,7 @@ def show_sample(config: Config, entries: list[Entry], messages: Iterable[Message
     out, totals, rows = console(), sample.totals, Rows.joined(sample.rows)
     out.print("", table(["record", "outcome", "read as", "alike"], sample.examples(), left=3), "")
     out.print(
-        f"{totals.total():,} events in {sample.records:,} recent records: "
+        f"{quantity(totals.total(), 'events')} in {quantity(sample.records, 'recent records')}: "
         + ", ".join(f"{totals[each]:,} {each}" for each in _OUTCOMES if totals[each])
     )
     for reason, count in sample.reasons.most_common():
@@ -128,7 +129,7 @@ class _Sample:
         if len(rows.conversions):
             return _conversion(rows.conversions, folded(names[0] or ""), ids, entries)
         if len(links := rows.links):
-            return "link", f"unit {ids[links.rank[0]]} is {ids[links.other_rank[0]]}"
+            return "link", f"person {ids[links.rank[0]]} is {ids[links.other_rank[0]]}"
         why = blocked or self._router.route(names).unwanted[:200]
         return "ignored", why or f"it is dated before {names[1]!r} starts"
 
@@ -157,4 +158,4 @@ def _conversion(
 
 
 def _who(row: Impressions | Conversions, ids: list[str]) -> str:
-    return f"unit {ids[row.rank[0]]} at {rfc3339(int(row.time_ms[0]))}"
+    return f"person {ids[row.rank[0]]} at {rfc3339(int(row.time_ms[0]))}"

@@ -145,6 +145,6 @@ def _remarks(experiment: ExperimentStatus) -> Iterator[str]:
         yield f"breached: {arm} is past the guardrail of {listed(metrics)}"
     yield from (f"caution: {caution}" for caution in cautions(experiment))
     if experiment.switched:
-        yield f"trials that saw more than one arm: {experiment.switched:,}"
+        yield f"people who saw more than one arm: {experiment.switched:,}"
     if saved := experiment.saved:
         yield f"saved against an even split: {amount(saved.estimate)} (90%: {span(saved, amount)})"

@@ -9,6 +9,7 @@ from banditd.experiments.entry import Entry
 from banditd.memory import OVERHEAD, days_until_full
 from banditd.model.counts import CONVERSIONS, IMPRESSIONS, REWARD
 from banditd.publish.analysis import ExperimentAnalysis
+from banditd.report.wording import quantity
 from banditd.store.connection import Store
 from banditd.store.matching import read_unmatched_shares
 from banditd.store.notices import read_notices
@@ -74,10 +75,10 @@ def _carried_notices(store: Store, entries: list[Entry]) -> Iterator[str]:
     receipts = current_receipts([entry.shown for entry in entries], read_receipts(store))
     for name, receipt in receipts.items():
         if receipt.carried is not None:
+            people = quantity(max(receipt.carried, 0), "people")
             yield (
-                f"{name}: {max(receipt.carried, 0):,} impressions that Kafka no longer has were"
-                " carried over, with their conversions, from the counts saved beside its"
-                " allocation. Those people count anew if they come back."
+                f"{name}: Kafka no longer has the events of {people}, whose counts were carried"
+                " over from those saved beside its allocation. They count anew if they come back."
             )
 
 
@@ -225,4 +226,5 @@ def _memory_notices(memory: Memory) -> Iterator[str]:
         (memory.redis_days_left, "Redis", "maxmemory"),
     ):
         if days is not None and days < _WARNING_DAYS:
-            yield f"{what} will be full in about {days:.0f} days. Raise `{key}`, {cure}"
+            left = quantity(max(round(days), 1), "days")
+            yield f"{what} will be full in about {left}. Raise `{key}`, {cure}"

@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 
 from banditd.report.comparison import PEOPLE, Comparison, Row
-from banditd.report.wording import UNITS, amount, change, listed, percent, roughly, signed, span
+from banditd.report.wording import (
+    UNITS,
+    amount,
+    change,
+    listed,
+    percent,
+    quantity,
+    roughly,
+    signed,
+    span,
+)
 from banditd_schemas.status import ExperimentStatus
 
 _ARMS_IN_WORDS = 3  # tables have the others
@@ -69,15 +79,17 @@ def what_did_it_earn(experiment: ExperimentStatus) -> Iterator[str]:
     if saved is None or not people_in(experiment):
         yield "Nothing can be said yet."
         return
-    unit = UNITS[experiment.reward]
+    size = amount(abs(saved.estimate))
+    worse = saved.estimate < 0 and size != "0"
     verb = "gained" if experiment.better == "higher" else "avoided"
-    if saved.estimate < 0:
+    if worse:
         verb = "lost" if experiment.better == "higher" else "added"
     # The interval is of the figure as the verb gives it.
-    low, high = (saved.lower, saved.upper) if saved.estimate >= 0 else (-saved.upper, -saved.lower)
+    low, high = (-saved.upper, -saved.lower) if worse else (saved.lower, saved.upper)
     yield (
-        f"Against an even split of the same {people_in(experiment):,} people, it {verb} about"
-        f" {amount(abs(saved.estimate))} {unit} (90% interval: {amount(low)} to {amount(high)})."
+        f"Against an even split of the same {quantity(people_in(experiment), 'people')},"
+        f" it {verb} about {quantity(size, UNITS[experiment.reward])}"
+        f" (90% interval: {amount(low)} to {amount(high)})."
     )
     if saved.lower <= 0 <= saved.upper:
         yield "That cannot be told from nothing."
@@ -96,7 +108,8 @@ def starvation(experiment: ExperimentStatus) -> str:
     cure = 'For an answer sooner, set `policy = "top-two"`.'
     if experiment.state != "paused" and experiment.policy in ("thompson", "horizon"):
         sampling = "Thompson sampling" if experiment.policy == "thompson" else "The horizon policy"
-        return f"{sampling} starves its losers of traffic, and may never reach a verdict. {cure}"
+        cause = "gives losing arms so little traffic that it may never reach a verdict."
+        return f"{sampling} {cause} {cure}"
     cause = "The arms that stand in the way of a verdict get too little traffic to be judged."
     if experiment.state == "paused":
         return f"{cause} The weights are paused."
@@ -121,22 +134,21 @@ def _size(comparison: Comparison, row: Row) -> str:
     size = f"{change(row.lift.estimate)} ({span(row.lift, change)})"
     if not (scaled := row.per_thousand):
         return size
-    unit = UNITS[comparison.reward]
-    return f"{size}, or {signed(scaled.estimate)} {unit} per 1,000 people ({span(scaled, signed)})"
+    gain = quantity(signed(scaled.estimate), UNITS[comparison.reward])
+    return f"{size}, or {gain} per 1,000 people ({span(scaled, signed)})"
 
 
 def _traffic_needed(experiment: ExperimentStatus) -> str:
     needed = experiment.verdict.impressions_needed
     if needed is None:
         return "There is no telling how much more traffic a verdict needs."
-    return f"At today's split, a verdict needs roughly {roughly(needed)} more people."
+    return f"At today's split, a verdict needs roughly {quantity(roughly(needed), 'more people')}."
 
 
 def _expected_loss(experiment: ExperimentStatus, arm: str, choosing: str) -> str:
-    loss = PEOPLE * experiment.arms[arm].expected_loss
+    loss = quantity(amount(PEOPLE * experiment.arms[arm].expected_loss), UNITS[experiment.reward])
     return (
-        f"{choosing} {arm} has an expected loss of {amount(loss)} {UNITS[experiment.reward]}"
-        " per 1,000 people, against the best arm."
+        f"{choosing} {arm} has an expected loss of {loss} per 1,000 people, against the best arm."
     )
 
 

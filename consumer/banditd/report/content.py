@@ -9,7 +9,7 @@ from banditd.report.cautions import cautions
 from banditd.report.comparison import Comparison, compare
 from banditd.report.segments import who_wins_where
 from banditd.report.timeline import Timeline, ending_at
-from banditd.report.wording import state_of
+from banditd.report.wording import quantity, state_of
 from banditd_schemas.experiment import Reward
 from banditd_schemas.status import ExperimentStatus
 
@@ -64,7 +64,7 @@ def build_report(
         experiment=name,
         made_at=datetime.fromtimestamp(now_ms // 1000, UTC),
         summary=(
-            f"{answers.people_in(experiment):,} people on {len(experiment.arms)} arms;"
+            f"{quantity(answers.people_in(experiment), 'people')} on {len(experiment.arms)} arms;"
             f" policy {experiment.policy}, {state_of(experiment.state, experiment.winner)}."
         ),
         cautions=[*cautions(experiment), *notices],

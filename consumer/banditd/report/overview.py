@@ -7,7 +7,7 @@ import msgspec
 from rich.cells import cell_len
 
 from banditd.report.answers import breaches
-from banditd.report.wording import percent, roughly, state_of
+from banditd.report.wording import percent, quantity, roughly, state_of
 from banditd_schemas.status import ExperimentStatus, Status
 
 MOST_IN_FULL = 5
@@ -21,7 +21,8 @@ def overview(status: Status, archived_ms: dict[str, int]) -> str:
     earlier = archived_ms.keys() - latest
     lines = [*_table({n: e for n, e in status.experiments.items() if n not in earlier}), ""]
     if earlier:
-        lines.append(f"{len(earlier):,} more were archived earlier")
+        verb = "was" if len(earlier) == 1 else "were"
+        lines.append(f"{len(earlier):,} more {verb} archived earlier")
     return "\n".join([*lines, "`banditd status NAME` shows one in full", *pipeline_lines(status)])
 
 
@@ -31,7 +32,7 @@ def pipeline_lines(status: Status) -> Iterator[str]:
     yield from (f"rejected as {why}: {n:,}" for why, n in status.rejected_by_reason.items() if n)
     yield from (f"notice: {notice}" for notice in status.notices[:_MOST_NOTICES])
     if (more := len(status.notices) - _MOST_NOTICES) > 0:
-        yield f"and {more:,} more notices; --json lists them"
+        yield f"and {quantity(more, 'more notices')}; --json has them all"
 
 
 def _table(experiments: dict[str, ExperimentStatus]) -> Iterator[str]:
@@ -62,4 +63,5 @@ def verdict_in_brief(experiment: ExperimentStatus) -> str:
         return "undecided; the best arm differs by segment"
     if verdict.impressions_needed is None or experiment.winner:
         return "undecided"
-    return f"undecided; roughly {roughly(verdict.impressions_needed)} more impressions needed"
+    needed = quantity(roughly(verdict.impressions_needed), "more people")
+    return f"undecided; roughly {needed} needed"

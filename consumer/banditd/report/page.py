@@ -27,7 +27,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-TEMPLATES.filters.update(with_code=_with_code, thousands="{:,}".format)
+TEMPLATES.filters.update(with_code=_with_code, thousands="{:,}".format, quantity=wording.quantity)
 TEMPLATES.globals.update(
     answers=answers,
     headline=headline,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from banditd.report.wording import listed
+from banditd.report.wording import listed, quantity
 from banditd_schemas.segments import OTHER
 from banditd_schemas.status import ExperimentStatus, SegmentLeader
 
@@ -11,13 +11,13 @@ def who_wins_where(experiment: ExperimentStatus) -> Iterator[str]:
     if not (findings := experiment.segment_findings):
         return
     if not findings.matter:
-        yield f"The arms' effects are not shown to depend on {_either(findings.attributes)}."
+        yield f"The arms' effects are not shown to depend on {listed(findings.attributes, 'or')}."
         if experiment.verdict.differs_by_segment:
             yield "Some segments look better off with another arm, but that could still be chance."
     else:
         yield f"The arms' effects depend on {listed(findings.matter)}."
         if others := [each for each in findings.attributes if each not in findings.matter]:
-            yield f"They are not shown to depend on {_either(others)}."
+            yield f"They are not shown to depend on {listed(others, 'or')}."
     for wins, claim in ((True, "wins"), (False, "looks best, though that could be chance,")):
         leaders = [each for each in findings.leaders if each.wins == wins]
         for arm in dict.fromkeys(each.arm for each in leaders):
@@ -59,9 +59,5 @@ def place(when: dict[str, str]) -> str:
 
 def _places(leaders: list[SegmentLeader]) -> str:
     named = [place(each.when) for each in leaders[:3]]
-    more = f"; and in {len(leaders) - 3} more segments" if len(leaders) > 3 else ""
+    more = f"; and in {quantity(len(leaders) - 3, 'more segments')}" if len(leaders) > 3 else ""
     return "; where ".join(named) + more
-
-
-def _either(names: list[str] | tuple[str, ...]) -> str:
-    return f"{', '.join(names[:-1])} or {names[-1]}" if len(names) > 1 else names[0]

@@ -13,15 +13,16 @@ UNITS: dict[Reward, str] = {
     "first_value": "in value",
 }
 _NAMES_IN_A_SENTENCE = 5
+_MOST_DECIMALS = 6
 
 
 def amount(number: float, sign: str = "") -> str:
     """Three significant digits, or every digit before the point."""
     if not math.isfinite(number):
         return "no limit"
-    if number == 0:
+    if round(number, _MOST_DECIMALS) == 0:
         return "0"
-    decimals = min(max(2 - math.floor(math.log10(abs(number))), 0), 6)
+    decimals = min(max(2 - math.floor(math.log10(abs(number))), 0), _MOST_DECIMALS)
     text = f"{number:{sign},.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
 
@@ -30,12 +31,23 @@ def signed(number: float) -> str:
     return amount(number, "+")
 
 
+def quantity(number: int | str, plural: str) -> str:
+    """Such as "1,200 people" or "1 person". The number may be spelled already."""
+    text = number if isinstance(number, str) else f"{number:,}"
+    return f"{text} {noun_for(text, plural)}"
+
+
+def noun_for(number: str, plural: str) -> str:
+    is_one = number.lstrip("+-") == "1"
+    return plural.replace("people", "person").removesuffix("s") if is_one else plural
+
+
 def percent(share: float) -> str:
     return f"{amount(100 * share)}%"
 
 
 def change(share: float) -> str:
-    return f"{share:+,.1%}" if math.isfinite(share) else "no limit"
+    return f"{share:+z,.1%}" if math.isfinite(share) else "no limit"
 
 
 def roughly(count: int) -> str:
@@ -50,11 +62,11 @@ def with_span(interval: Interval | None, spell: Callable[[float], str]) -> str:
     return f"{spell(interval.estimate)} ({span(interval, spell)})" if interval else "not yet known"
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], conjunction: str = "and") -> str:
     if len(names) > _NAMES_IN_A_SENTENCE:
         named = _NAMES_IN_A_SENTENCE - 1
         names = [*names[:named], f"{len(names) - named} more"]
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if len(names) > 1 else names[0]
 
 
 def state_of(state: str, winner: str | None) -> str:
