@@ -1,10 +1,14 @@
-"""The SDK payload's date when an experiment is deleted. Go's SDK refuses an earlier date."""
+"""What edges are served after an experiment is deleted."""
+
+import json
 
 import pytest
 
 from banditd.commands.changes import Changes
 from banditd.policy.allocate import next_allocation
 from banditd.publish.newcomers import Newcomers
+from banditd.store.allocations import read_allocations
+from banditd.web.view import View
 from tests.support.direct import Direct
 from tests.web.site import running_site
 
@@ -43,3 +47,14 @@ def test_deleting_the_experiment_with_the_newest_weights_raises_the_date(
         assert names == ["quiet"]
         assert all(earlier[:MS] < date[:MS] for earlier, names in seen if "busy" in names)
         assert served(Newcomers(store, catalog, view_of(quiet))) == seen[-1]
+
+
+def test_an_experiment_that_is_made_again_at_once_starts_with_weights_of_its_own(redis_url):
+    direct = Direct(redis_url, {"checkout": {"arms": ["A", "B"]}})
+    store, catalog = direct.store, direct.catalog
+    replica = Newcomers(store, catalog, View(direct.status(), {}, {}, 0, {}, []))
+    catalog = Changes(store, catalog).delete("checkout")
+    Changes(store, catalog).define(direct.config.experiments)
+    replica.step()
+    first = json.loads(read_allocations(store, ["checkout"])["checkout"])
+    assert first["weights"] == {"A": 0.5, "B": 0.5}

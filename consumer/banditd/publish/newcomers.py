@@ -36,10 +36,10 @@ class Newcomers:
         known, catalog = self._catalog, read_catalog(self._store, self._catalog)
         if catalog is known:
             return
-        now, running = now_ms(), {entry.name for entry in known.live}
-        new = [
-            e for e in catalog.live if e.name not in running and e.applied_ms > now - _NEW_FOR_MS
-        ]
+        # A name may have been deleted and used again since the last step.
+        now, running = now_ms(), {(entry.name, entry.applied_ms) for entry in known.live}
+        recent = (entry for entry in catalog.live if entry.applied_ms > now - _NEW_FOR_MS)
+        new = [entry for entry in recent if (entry.name, entry.applied_ms) not in running]
         # Any replica may write the first allocation, as it needs no counts and replaces none.
         first = {e.name: msgspec.json.encode(next_allocation(e, None, None, now)) for e in new}
         swap_allocations(self._store, {}, first)
