@@ -6,12 +6,12 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from banditd import cli
+from banditd import cli, clock
 from banditd.commands import manage
 from banditd.errors import UserError
 from banditd_sim import cli as sim_cli
 from tests.api.conftest import AB, archive, stored
-from tests.support.direct import T0, Direct
+from tests.support.direct import DAY, HOUR, T0, Direct
 from tests.support.model import impression
 
 NAMES = [f"story-{n}" for n in range(60)]
@@ -57,6 +57,15 @@ def test_status_of_a_name_shows_it_alone_even_after_it_has_lapsed(many):
     assert list(json.loads(run("status", "story-2", "--json"))["experiments"]) == ["story-2"]
     with pytest.raises(UserError, match="no experiment 'absent'"):
         run("status", "absent")
+
+
+@pytest.mark.parametrize("command", [["status"], ["report", "story-0"], ["export"]])
+def test_commands_that_only_read_go_by_redis_s_clock_too(many, monkeypatch, command):
+    redis_ms = clock.now_ms()
+    monkeypatch.setattr(clock, "_followed", clock._Followed())  # as in a new process
+    monkeypatch.setattr(clock, "machine_ms", lambda: T0 - DAY)
+    run(*command)
+    assert clock.now_ms() > redis_ms - HOUR
 
 
 def test_apply_stays_short_and_its_json_is_whole(many):

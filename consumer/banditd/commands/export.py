@@ -15,6 +15,7 @@ from banditd.policy.allocate import rfc3339
 from banditd.store.catalog import read_catalog, with_lapsed
 from banditd.store.connection import Store
 from banditd.store.ledger import hourly_from_ms, read_calendar, read_ledgers, to_counts
+from banditd.store.shared_clock import follow_redis_clock
 from banditd_schemas.config import Config
 
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets take the wide ones too
@@ -22,6 +23,7 @@ _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets take
 
 def export(config: Config, name: str | None, by: str | None = None) -> None:
     store = Store(config)
+    follow_redis_clock(store)
     catalog = with_lapsed(store, read_catalog(store, Catalog()), [name] if name else [])
     entries = [catalog.find(name).shown] if name else catalog.shown + catalog.archived
     metrics = list(dict.fromkeys(name for entry in entries for name in entry.definition.measured))

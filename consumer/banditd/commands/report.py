@@ -19,6 +19,7 @@ from banditd.report.wording import UNITS, amount, change, signed, with_span
 from banditd.store.catalog import with_lapsed
 from banditd.store.connection import Store
 from banditd.store.ledger import read_ledgers, to_counts
+from banditd.store.shared_clock import follow_redis_clock
 from banditd.tables import console, table
 from banditd.terminal import plain
 from banditd_schemas.config import Config
@@ -44,6 +45,7 @@ def show_report(config: Config, name: str, *, as_json: bool, html: Path | None) 
 
 def read_report(config: Config, name: str, *, with_timeline: bool = True) -> Report:
     store = Store(config)
+    follow_redis_clock(store)
     catalog = with_lapsed(store, read_experiments(store), [name])
     entry, now = catalog.find(name), now_ms()
     status = status_of(store, [entry])

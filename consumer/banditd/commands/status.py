@@ -28,6 +28,7 @@ from banditd.report.wording import amount, change, listed, percent, span, state_
 from banditd.store.allocations import read_allocations
 from banditd.store.catalog import read_catalog, with_lapsed
 from banditd.store.connection import Store
+from banditd.store.shared_clock import follow_redis_clock
 from banditd.tables import console, table
 from banditd_schemas.allocation import Allocation
 from banditd_schemas.config import Config
@@ -60,6 +61,7 @@ def status_of(store: Store, entries: list[Entry]) -> Status:
 
 def show_status(config: Config, name: str | None = None, *, as_json: bool) -> None:
     store = Store(config)
+    follow_redis_clock(store)
     catalog = read_experiments(store)
     if name is not None:
         entries = [with_lapsed(store, catalog, [name]).find(name)]
