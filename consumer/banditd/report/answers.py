@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from banditd.report.comparison import PEOPLE, Comparison, Row
+from banditd.report.headline import leader_of, people_in
 from banditd.report.wording import (
     UNITS,
     amount,
@@ -31,8 +32,8 @@ def which_arm_won(experiment: ExperimentStatus) -> Iterator[str]:
         yield "No one arm: some segments look better off with one, and some with another."
     elif not people_in(experiment):
         yield "None yet: nobody has been counted."
-    elif verdict.leader and any(arm.conversions for arm in experiment.arms.values()):
-        yield f"None yet. {verdict.leader} looks best, but that could still be chance."
+    elif leader := leader_of(experiment):
+        yield f"None yet. {leader} looks best, but that could still be chance."
     else:
         yield "None yet."
     if breached := list(breaches(experiment)):
@@ -70,8 +71,8 @@ def can_we_stop(name: str, experiment: ExperimentStatus) -> Iterator[str]:
         yield f"Not yet. {_traffic_needed(experiment)}"
         if verdict.starved:
             yield starvation(experiment)
-        if verdict.leader and any(arm.conversions for arm in experiment.arms.values()):
-            yield _expected_loss(experiment, verdict.leader, "Concluding now on")
+        if leader := leader_of(experiment):
+            yield _expected_loss(experiment, leader, "Concluding now on")
 
 
 def what_did_it_earn(experiment: ExperimentStatus) -> Iterator[str]:
@@ -123,10 +124,6 @@ def breaches(experiment: ExperimentStatus) -> dict[str, list[str]]:
         for arm in (arm for arm, each in metric.arms.items() if each.breached):
             found.setdefault(arm, []).append(name)
     return found
-
-
-def people_in(experiment: ExperimentStatus) -> int:
-    return sum(arm.impressions for arm in experiment.arms.values())
 
 
 def _size(comparison: Comparison, row: Row) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from banditd.report.answers import people_in
+from banditd.report.headline import people_in
 from banditd.report.wording import listed
 from banditd_schemas.status import ExperimentStatus
 

@@ -63,13 +63,9 @@ class Comparison(Struct):
         return _gains(row.lift, self.better)[0] >= -self.guardrail
 
 
-def control_of(experiment: ExperimentStatus) -> str:
-    return experiment.control or next(iter(experiment.arms))
-
-
 def compare(experiment: ExperimentStatus, metric: str | None = None) -> Comparison:
     measured = experiment if metric is None else experiment.metrics[metric]
-    control, better = control_of(experiment), measured.better
+    control, better = experiment.control, measured.better
     people = experiment.arms[control].impressions
     base = PEOPLE * abs(measured.arms[control].reward) / people if people else 0
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from banditd.report import answers
 from banditd.report.cautions import cautions
 from banditd.report.comparison import Comparison, compare
+from banditd.report.headline import people_in
 from banditd.report.segments import who_wins_where
 from banditd.report.timeline import Timeline, ending_at
 from banditd.report.wording import quantity, state_of
@@ -64,7 +65,7 @@ def build_report(
         experiment=name,
         made_at=datetime.fromtimestamp(now_ms // 1000, UTC),
         summary=(
-            f"{quantity(answers.people_in(experiment), 'people')} on {len(experiment.arms)} arms;"
+            f"{quantity(people_in(experiment), 'people')} on {len(experiment.arms)} arms;"
             f" policy {experiment.policy}, {state_of(experiment.state, experiment.winner)}."
         ),
         cautions=[*cautions(experiment), *notices],

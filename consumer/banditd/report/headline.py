@@ -2,13 +2,16 @@
 
 from typing import NamedTuple
 
-from banditd.report.answers import people_in
 from banditd_schemas.status import ExperimentStatus
 
 
 class Label(NamedTuple):
     text: str
     tone: str  # its name in the style sheet
+
+
+def people_in(experiment: ExperimentStatus) -> int:
+    return sum(arm.impressions for arm in experiment.arms.values())
 
 
 def leader_of(experiment: ExperimentStatus) -> str | None:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from banditd.report.answers import people_in
-from banditd.report.headline import leader_of
+from banditd.report.headline import leader_of, people_in
 from banditd_schemas.names import folded
 from banditd_schemas.status import ExperimentStatus, SegmentStatus
 

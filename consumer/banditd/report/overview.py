@@ -7,6 +7,7 @@ import msgspec
 from rich.cells import cell_len
 
 from banditd.report.answers import breaches
+from banditd.report.headline import people_in
 from banditd.report.wording import percent, quantity, roughly, state_of
 from banditd_schemas.status import ExperimentStatus, Status
 
@@ -39,11 +40,10 @@ def _table(experiments: dict[str, ExperimentStatus]) -> Iterator[str]:
     """Padded here, as Rich takes a second to lay out a thousand rows."""
     rows = [("experiment", "state", "impressions", "conversions", "verdict")]
     for name, each in experiments.items():
-        impressions = sum(arm.impressions for arm in each.arms.values())
         conversions = sum(arm.conversions for arm in each.arms.values())
         verdict = verdict_in_brief(each) + ("; a guardrail is breached" if breaches(each) else "")
         state = state_of(each.state, each.winner)
-        rows.append((name, state, f"{impressions:,}", f"{conversions:,}", verdict))
+        rows.append((name, state, f"{people_in(each):,}", f"{conversions:,}", verdict))
     widths = [min(max(map(cell_len, column)), _WIDEST) for column in zip(*rows, strict=True)]
     for name, state, shown, converted, verdict in rows:
         left = (
