@@ -221,9 +221,22 @@ def test_avro_logical_types_keep_their_values(topic):
         at=["null", {"type": "long", "logicalType": "timestamp-micros"}],
         expires={"type": "long", "logicalType": "timestamp-millis"},
     )
-    event = {"total": Decimal("-19.99"), "id": UUID(int=7), "at": WHEN, "expires": BIG}
+    event = {"total": Decimal("-19.99"), "id": str(UUID(int=7)), "at": WHEN, "expires": BIG}
     expected = event | {"type": "Paid", "at": (T0 + 1000) * 1000}
     assert topic.read(topic.avro(schema, event)) == [expected]
+
+
+def test_an_avro_logical_type_beside_a_fields_name_does_not_spoil_the_schema(topic):
+    *others, last = PLAIN["fields"]
+    topic.server.add(1, PLAIN | {"fields": [*others, last | {"logicalType": "timestamp-millis"}]})
+    assert topic.read(stand_in.framed(1, PLAIN, plain())) == [plain()]
+
+
+@pytest.mark.parametrize("text", ["6D92078A-8246-4BA4-AE5B-76104861E7DC", ""])
+def test_an_avro_uuid_is_its_text_as_it_would_be_in_json(topic, text):
+    topic.server.add(1, record_type("Seen", id={"type": "string", "logicalType": "uuid"}))
+    record = stand_in.framed(1, record_type("Seen", id="string"), {"id": text})
+    assert topic.read(record) == [{"type": "Seen", "id": text}]
 
 
 @pytest.mark.parametrize("in_union", [False, True])

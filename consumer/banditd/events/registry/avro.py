@@ -125,8 +125,11 @@ def _simplified(schema: Any) -> Any:
         return schema
     # Reading needs no defaults, and the registry takes some that fastavro refuses.
     schema = {key: value for key, value in schema.items() if key != "default"}
-    if "timestamp-" in schema.get("logicalType", ""):
-        return schema["type"]  # an epoch is far quicker than a datetime, here and later
+    # An epoch is far quicker than a datetime, and a UUID must stay the id that it is in JSON.
+    # Where there is a name, this is a field or a fixed, and more than its type is needed.
+    logical = schema.get("logicalType", "")
+    if ("timestamp-" in logical or logical == "uuid") and "name" not in schema:
+        return schema["type"]
     if schema.get("connect.name") == _DEBEZIUM_DECIMAL:
         schema["logicalType"] = _DEBEZIUM_DECIMAL
     inner = schema.keys() & {"type", "fields", "items", "values"}
