@@ -238,3 +238,56 @@ def test_a_key_of_json_that_looks_like_the_time_is_not_dropped_silently(sent, ca
 def test_json_that_is_read_as_a_table_is_refused_for_the_tables_cause(sent):
     with pytest.raises(UserError, match="line 1: 'maybe' is not 1, 0"):
         sent('{"variant": "A", "converted": "maybe"}', "log.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("cell", "amount"), [("CHF 500.-", 500), ("500,- kr", 500), ("Rs.500", 500), ("$.50", 0.5)]
+)
+def test_the_marks_of_a_price_tag_are_no_sign_and_no_decimal_point(sent, cell, amount):
+    assert column(sent, "value", [cell], ";") == [amount]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2027-01-04 13.30",
+        "2027-01-04 01:30:00.0000000 PM +00:00",
+        "2027-01-04t13:30:00z",
+        "20270104T133000Z",
+    ],
+)
+def test_a_clock_after_an_iso_date_keeps_its_minutes_and_its_half_of_the_day(sent, cell):
+    expected = datetime(2027, 1, 4, 13, 30, tzinfo=UTC)
+    assert column(sent, "timestamp", [cell]) == [expected.timestamp()]
+
+
+def test_force_sends_the_table_that_the_refusal_spoke_of(sent):
+    log = {"text": '{"variant": "A", "converted": 1}', "name": "log.jsonl"}
+    log["experiments"] = {"checkout": SHOP["checkout"]}
+    with pytest.raises(UserError, match=r"no conversion would count.*--force"):
+        sent(**log)
+    assert [json.loads(e)["type"] for e in sent(**log, force=True)] == ["impression", "purchase"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"type": "page"}', '{"arm": "C", "converted": 0}', '{"arm": "A", "converted": "maybe"}'],
+)
+def test_force_sends_json_as_it_is_unless_it_counts_as_a_table(sent, text):
+    assert sent(text, "log.jsonl", force=True) == [text.encode()]
+
+
+def test_a_heading_may_be_wrapped_over_two_lines(sent):
+    text = 'Export\narm,"Time on\npage",converted\nA,3,0\nB,4,0\n'
+    assert [json.loads(e)["arm"] for e in sent(text)] == ["A", "B"]
+    with pytest.raises(UserError, match="line 6: 'maybe'"):
+        sent(text + "B,5,maybe\n")
+
+
+def test_a_long_cell_in_a_column_that_is_not_used_does_no_harm(sent):
+    assert len(sent(f"arm,converted,properties\nA,1,{'x' * 200_000}\n")) == 2
+
+
+def test_exports_that_were_joined_with_cat_read_as_one(sent):
+    assert len(sent("\ufeffarm,converted\nA,0\n" * 2 + '\ufeff"arm","converted"\nB,0\n')) == 3
+    assert len(sent(f"\ufeff{json.dumps(OBJECTS[0])}\n" * 2, "log.jsonl")) == 2

@@ -9,7 +9,12 @@ from banditd_sim.files.sheet import BLANKS, BadCell, Sheet
 _PLAIN = re.compile(r"-?\d{1,15}(\.(\d\d?|\d{4,}))?")
 _ACCOUNTANTS_ZERO = re.compile(r"[$€£¥]\s*-|-\s*[$€£¥]")
 _TWO_WAYS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
-_PARTS = re.compile(r"([^\d.,]*)([\d.,](?:[\d.,'\u2019\s]*\d)?(?:[eE][+-]?\d{1,3})?)(\D*)")
+_PARTS = re.compile(
+    r"((?:[^\d.,]|(?<=[a-z])\.)*)"  # the dot of "Rs.500" is no decimal point
+    r"([\d.,](?:[\d.,'\u2019\s]*\d)?(?:[eE][+-]?\d{1,3})?)"
+    r"(?:[.,][-\u2013]+)?"  # and the dash of "CHF 500.-" is no minus
+    r"(\D*)"
+)
 _CURRENCY_NAME = re.compile(r"[A-Z]{3}|kr|zł|Kč|Ft|Fr|Rs|Rp|lei|R|円|元")
 _OTHER_MARK = {".": ",", ",": "."}
 # By decimal mark. Groups of two digits are India's.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from banditd.errors import UserError
 from banditd_schemas.limits import MAX_RECORD_BYTES
-from banditd_sim.files.text import open_text
+from banditd_sim.files.text import lines, open_text
 
 _JSON_START = re.compile(r'\s*(\{|\[\s*[{\["\]])')
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
@@ -35,7 +35,7 @@ class Records:
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with open_text(self.path) as file:
-            for number, line in enumerate(file, 1):
+            for number, line in enumerate(lines(file), 1):
                 if stripped := line.strip():
                     # In text, the tabs at either end are empty columns.
                     yield number, stripped if self.is_json else line.rstrip("\r\n")

@@ -11,10 +11,12 @@ import msgspec
 
 from banditd.errors import UserError
 from banditd_sim.files.records import Records
-from banditd_sim.files.text import open_text
+from banditd_sim.files.text import lines, open_text
 
 _HEADER_WITHIN_LINES = 20
 _MAX_JSON_KEYS = 1000
+
+csv.field_size_limit(16 << 20)  # the default of 128 KiB is too little for a column of JSON
 
 
 def heading_key(heading: str) -> str:
@@ -34,16 +36,21 @@ class CsvTable:
             head = list(islice(file, _HEADER_WITHIN_LINES))
             declared = re.match(r'"?sep=(.)', "".join(head[:1]), re.IGNORECASE)
             delimiters = declared[1] if declared else ",;\t|"
-            for (number, line), delimiter in product(enumerate(head, 1), delimiters):
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            for titles, delimiter in product(range(len(head)), delimiters):
+                reader = csv.reader(head[titles:], delimiter=delimiter, skipinitialspace=True)
+                cells = next(reader, [])
                 if (score := (len(keys & set(map(heading_key, cells))), len(cells))) > best:
-                    best, self.delimiter, self._header_line = score, delimiter, number
+                    best, self.delimiter, self._header_line = (
+                        score,
+                        delimiter,
+                        titles + reader.line_num,
+                    )
                     self.headings = [cell.strip() for cell in cells]
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         width, line = len(self.headings), self._header_line
         with open_text(self.path) as file:
-            body = islice(file, self._header_line, None)
+            body = islice(lines(file), self._header_line, None)
             reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True, strict=True)
             try:
                 for row in reader:

@@ -4,6 +4,7 @@ import csv
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 from typing import TextIO
 
@@ -37,3 +38,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except csv.Error as error:
         raise UserError(f"{path} is not valid CSV: {error}") from None
+
+
+def lines(file: TextIO) -> Iterator[str]:
+    """Files that were joined with `cat` have a byte-order mark at each seam."""
+    return map(str.removeprefix, file, repeat("\ufeff"))

@@ -71,8 +71,12 @@ class Spool:
         records = Records(path, any_shape=transforms)
         if path.suffix.lower() == ".csv" or options.given or not (records.is_json or transforms):
             return self._keep_log(self._log(records, options)), True
-        as_they_are = ((number, text.encode(), None, True) for number, text in records)
-        forecast = self._keep(as_they_are, f"{path}, {records.unit}", mapped=False)
+        forecast = self._keep_records(records)
+        if force and not forecast.counts:
+            with suppress(UserError):
+                if (of_table := self._keep_log(self._log(records, options))).counts:
+                    return of_table, True
+            return self._keep_records(records), False
         if forecast.objection and not force:
             try:
                 log = self._log(records, options)
@@ -102,6 +106,10 @@ class Spool:
             if keys.isdisjoint(paths[field]) and "." not in "".join(paths[field]):
                 for key in sorted(keys.intersection(headings[field])):
                     tell(f"{key!r} is not read: if it is the {field}, give --{field}-column")
+
+    def _keep_records(self, records: Records) -> Forecast:
+        as_they_are = ((number, text.encode(), None, True) for number, text in records)
+        return self._keep(as_they_are, f"{records.path}, {records.unit}", mapped=False)
 
     def _keep_log(self, log: Log) -> Forecast:
         table = log.sheet.table

@@ -88,10 +88,14 @@ class Forecast:
         return remarks
 
     @property
+    def counts(self) -> bool:
+        only_links = self.links and not self._first_faults
+        return bool(self.impressions or self.conversions or self.refunds or only_links)
+
+    @property
     def objection(self) -> str | None:
         """Why the file is not worth sending."""
-        only_links = self.links and not self._first_faults
-        if not (self.impressions or self.conversions or self.refunds or only_links):
+        if not self.counts:
             return "; ".join(["none of it would count", *self.remarks])
         if "bad_value" in self._first_faults and not self.conversions:
             return "; ".join(["no conversion would count", *self.remarks])
