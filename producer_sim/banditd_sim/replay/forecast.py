@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
-from confluent_kafka import Message
+from msgspec import Struct
 from msgspec.structs import replace
 
 from banditd.counting.rows import goal_hash
@@ -20,6 +20,27 @@ from banditd_sim.live.dialect import Headers
 Outgoing = tuple[int, bytes, Headers, bool]
 
 _MOST_BYTES = 999_000  # a producer takes a million, with its framing
+
+
+class _Record(Struct, gc=False):
+    """Stands for a Kafka message, which takes ten times as long to make."""
+
+    _topic: str
+    _value: bytes
+    _headers: Headers
+    _time_ms: int
+
+    def topic(self) -> str:
+        return self._topic
+
+    def value(self) -> bytes:
+        return self._value
+
+    def headers(self) -> list[tuple[str, bytes]]:
+        return [(name, text.encode()) for name, text in (self._headers or {}).items()]
+
+    def timestamp(self) -> tuple[int, int]:
+        return 1, self._time_ms
 
 
 class Forecast:
@@ -39,16 +60,12 @@ class Forecast:
         self._first_faults: dict[str, str] = {}
 
     def add(self, outgoing: Sequence[Outgoing]) -> None:
-        number, longest, *_ = max(outgoing, key=lambda each: len(each[1]))
-        if len(longest) > _MOST_BYTES:
+        sizes = list(map(len, map(itemgetter(1), outgoing)))
+        if (most := max(sizes)) > _MOST_BYTES:
+            number = outgoing[sizes.index(most)][0]
             raise UserError(f"{self._place} {number}: the record is over {_MOST_BYTES:,} bytes")
         records = [
-            Message(
-                topic=self._topics[0 if first else -1],
-                value=value,
-                headers=_encoded(headers),
-                timestamp=(1, self._now_ms),
-            )
+            _Record(self._topics[0 if first else -1], value, headers, self._now_ms)
             for _, value, headers, first in outgoing
         ]
         batch = self._reader.read(records)
@@ -109,7 +126,3 @@ def _reader(config: Config) -> Reader:
 
 def _bytes(batch: Batch) -> list[bytes]:
     return [column.tobytes() for table in batch.rows.tables for column in table.columns]
-
-
-def _encoded(headers: Headers) -> Any:
-    return headers and [(name, text.encode()) for name, text in headers.items()]

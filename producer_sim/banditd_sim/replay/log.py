@@ -9,7 +9,7 @@ from banditd_sim.files.sheet import BLANKS, BadCell, Sheet
 from banditd_sim.live.dialect import Dialect
 from banditd_sim.replay.columns import MOST_NAMES, Options, column_remarks, settle_columns
 from banditd_sim.replay.forecast import Outgoing
-from banditd_sim.replay.rows import Event, RowReader
+from banditd_sim.replay.rows import Event, RowReader, name_key
 
 _YES = "1 1.0 1,0 1.00 1,00 true t yes y wahr vrai verdadero verdadeiro vero waar ja oui sí"
 _NO = "0 0.0 0,0 0.00 0,00 false f no n falsch faux falso onwaar nein non"
@@ -38,7 +38,8 @@ class Log:
         for number, cells in self.sheet.table:
             try:
                 for is_impression, event in read(number, cells):
-                    yield (number, *write(event), is_impression)
+                    value, headers = write(event)
+                    yield number, value, headers, is_impression
             except BadCell as cause:
                 raise self.sheet.refusal(number, cause) from None
 
@@ -53,7 +54,7 @@ class Log:
         yield True, self._rows.impression(event, cells, self._dialect.impression_type)
         if "converted" in self._places:
             cell = cells[self._places["converted"]]
-            if (converted := _ANSWERS.get(cell, _ANSWERS.get(cell.casefold()))) is None:
+            if (converted := _ANSWERS.get(cell if cell in _ANSWERS else cell.casefold())) is None:
                 raise BadCell(f"{cell[:40]!r} is not 1, 0, true, false, yes or no")
         else:
             converted = bool(self._rows.value(cells))
@@ -65,7 +66,7 @@ class Log:
 
     def _event(self, number: int, cells: list[str]) -> Iterator[tuple[bool, Event]]:
         kind = cells[self._places["type"]]
-        key = folded(kind)
+        key = name_key(kind)
         converts = key in self._goals or key in self._conversions
         shown = key in self._impressions or (key == "impression" and not converts)
         if not (shown or converts or key == "conversion"):

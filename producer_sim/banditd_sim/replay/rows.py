@@ -20,6 +20,7 @@ from banditd_sim.files.times import Times
 from banditd_sim.replay.columns import Options, settle_experiment
 
 Event = dict[str, Any]  # by the native format's fields
+name_key = lru_cache(4096)(folded)  # a column repeats a few names
 
 
 class RowReader:
@@ -48,10 +49,10 @@ class RowReader:
 
     def common(self, number: int, cells: list[str]) -> Event | None:
         """Who, when and in which experiment. None if `--experiment` asks for another."""
-        places, event = self._places, Event()
-        experiment = self._default_experiment
+        event: Event = {}
+        places, experiment = self._places, self._default_experiment
         if "experiment" in places and (cell := cells[places["experiment"]]) not in BLANKS:
-            if experiment and folded(cell) != folded(experiment):
+            if experiment and name_key(cell) != name_key(experiment):
                 self.remarks["other experiments are left out"] += 1
                 return None
             experiment = self._name(cell)
