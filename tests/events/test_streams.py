@@ -77,8 +77,9 @@ def test_a_record_that_fails_the_transform_is_rejected_alone(redis_url, bad, rea
 
 def test_a_transform_sees_no_secret_and_no_other_record(monkeypatch):
     monkeypatch.setenv("PASSWORD", "secret")
-    assert Transform("[$ENV.PASSWORD, env.PASSWORD] # a comment")(b"{}") == ["[null,null]"]
-    assert Transform("., halt")(b"1") == ["1"]
+    prying = Transform("[$ENV.PASSWORD, env.PASSWORD] # a comment")
+    assert prying.events([b"{}"], {}) == [["[null,null]"]]
+    assert Transform("., halt").events([b"1", b"2"], {}) == [["1"], ["2"]]
 
 
 def test_a_transform_that_does_not_compile_is_refused_with_its_place():

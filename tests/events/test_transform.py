@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from banditd.errors import BadRecord
 from banditd.events.transform import Transform
 
 PROGRAM = """
@@ -23,10 +22,8 @@ RECORDS = [
 
 
 def alone(transform, record):
-    try:
-        return [] if record is None else transform(record), None
-    except BadRecord as fault:
-        return [], (fault.reason, fault.detail)
+    (events,) = transform.events([record], faults := {})
+    return events, (faults[0].reason, faults[0].detail) if faults else None
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -34,13 +31,13 @@ def test_no_record_changes_the_events_or_the_faults_of_its_neighbours(seed):
     transform, rng = Transform(PROGRAM), random.Random(seed)
     records = RECORDS * 2 + [b"%d" % number for number in range(200 * seed)]
     rng.shuffle(records)
-    made = transform.many(records, faults := {})
+    made = transform.events(records, faults := {})
     causes = {position: (fault.reason, fault.detail) for position, fault in faults.items()}
     found = [(events, causes.get(position)) for position, events in enumerate(made)]
     assert found == [alone(transform, record) for record in records]
 
 
 def test_the_limits_apply_to_each_record_and_a_failure_leaves_no_events():
-    made = Transform(PROGRAM).many([b"many", b"many", b"fail", b"endless", b"halt"], faults := {})
+    made = Transform(PROGRAM).events([b"many", b"many", b"fail", b"endless", b"halt"], faults := {})
     assert list(map(len, made)) == [3000, 3000, 0, 0, 1]
     assert {at: f.reason for at, f in faults.items()} == {2: "transform_failed", 3: "too_large"}

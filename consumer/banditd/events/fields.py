@@ -172,12 +172,13 @@ class Fields:
 
     @staticmethod
     def _transformed(transform: Transform, records: Parsed) -> Parsed:
-        def events_of(body: dict[str, Any] | bytes | None) -> list[str]:
+        def as_bytes(body: dict[str, Any] | bytes | None) -> bytes | None:
             text = _to_json(body) if isinstance(body, dict) else body
-            return transform(text.removeprefix(BOM_UTF8)) if text else []
+            return text.removeprefix(BOM_UTF8) if text else None
 
-        made = [
-            events or [None] for events in each(events_of, records.documents, records.faults, [])
+        texts = list(map(as_bytes, records.documents))
+        made: list[list[Any]] = [
+            events or [None] for events in transform.events(texts, records.faults)
         ]
         spread = records.only([i for i, events in enumerate(made) for _ in events])
         return Parsed(list(chain(*made)), spread.records, spread.origins, spread.faults)

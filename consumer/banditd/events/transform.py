@@ -24,16 +24,10 @@ class Transform:
             cause = str(error).splitlines()[0].removeprefix("jq: error: ").rstrip(":")
             raise UserError(f"events.transform: {cause}") from None
 
-    def __call__(self, record: bytes) -> list[str]:
-        """Each event as JSON. A null is no event."""
-        made: list[list[str]] = []
-        self._run([_as_json(record)], made)
-        return made[0]
-
-    def many(
+    def events(
         self, records: Sequence[bytes | None], faults: dict[int, BadRecord]
     ) -> list[list[str]]:
-        """As a call for each record, but quicker. One that is None or at fault has no events."""
+        """Each record's events, as JSON. A record that is None or at fault has none."""
         positions, texts = [], []
         for position, record in enumerate(records):
             try:
