@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest
 
 from banditd.counting.table import Hashes, Numbers, find
 from banditd.errors import BadRecord
@@ -24,13 +24,19 @@ def _spellings(word: str) -> Iterator[str]:
     return map("".join, product(*({letter, letter.upper()} for letter in word)))
 
 
+def _hashes(ids: list[Any]) -> Hashes:
+    """0 for None. It raises a TypeError or ValueError unless the rest are text within the limit."""
+    zero = bytes(8)
+    digests = [
+        zero if id_ is None else xxh3_64_digest(str.encode(id_))
+        for id_ in ids
+        if id_ is None or len(id_) <= MAX_UNIT_ID_CHARACTERS
+    ]
+    return np.frombuffer(b"".join(digests), ">u8", count=len(ids)).astype(np.uint64)
+
+
 # Every spelling is hashed beforehand, so that no id has to be folded to lower case.
-_NO_IDS = np.sort(
-    np.array(
-        [xxh3_64_intdigest(s.encode()) for w in _PLACEHOLDERS for s in _spellings(w)],
-        dtype=np.uint64,
-    )
-)
+_NO_IDS = np.sort(_hashes([each for word in _PLACEHOLDERS for each in _spellings(word)]))
 _ENDS_LIKE_NO_ID = np.zeros(1 << 16, dtype=bool)
 _ENDS_LIKE_NO_ID[_NO_IDS.astype(np.uint16)] = True
 
@@ -62,23 +68,21 @@ def read_ids(columns: list[list[Any]], needed: Mask, faults: Faults) -> Ids:
 def id_hashes(column: list[Any], faults: Faults) -> Hashes:
     """0 where there is no id."""
     try:
-        ids = list(map(str.encode, column))
-    except TypeError:
-        if column.count(None) == len(column):
-            return np.zeros(len(column), dtype=np.uint64)
-        usual = set(map(type, column)) <= {str, type(None)}
-        ids = [b"" if v is None else v.encode() for v in column] if usual else []
-    if not ids or max(map(len, ids)) > MAX_UNIT_ID_CHARACTERS:
-        ids = each(_id, column, faults, b"")
-    hashes = np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(ids))
+        hashes = _hashes(column)
+    except (TypeError, ValueError):
+        hashes = _hashes(each(_id, column, faults, None))
     doubtful = np.flatnonzero(_ENDS_LIKE_NO_ID[hashes.astype(np.uint16)])
     hashes[doubtful[find(_NO_IDS, hashes[doubtful])[1]]] = 0
     return hashes
 
 
-def _id(value: Any) -> bytes:
-    if isinstance(value, bool | dict | list):
+def _id(value: Any) -> str:
+    if type(value) is int or type(value) is str:
+        spelled = str(value)
+    elif isinstance(value, bool | dict | list):
         raise BadRecord("bad_unit_id", "the unit id is not text or a number")
-    if len(spelled := text(value) or "") > MAX_UNIT_ID_CHARACTERS:
+    else:
+        spelled = text(value) or ""
+    if len(spelled) > MAX_UNIT_ID_CHARACTERS:
         raise BadRecord("bad_unit_id", f"the unit id is over {MAX_UNIT_ID_CHARACTERS} characters")
-    return spelled.encode()
+    return spelled

@@ -88,8 +88,10 @@ class Reader:
 
         record, target = record[converts], target[converts]
         # A bad value spoils only the metrics that need one.
-        values = source.values(record, routes.some_need_value[record], faults)
-        event_ids = id_hashes(source.column("event_id", record), {})
+        converting = _Source(self.fields, events.only(record.tolist()))
+        values, bad_values = converting.values(routes.some_need_value[record])
+        faults |= {int(record[i]): fault for i, fault in bad_values.items()}
+        event_ids = id_hashes(converting.column("event_id"), {})
         conversions = Conversions.of(
             len(record),
             **_whose(ids, times_ms, record),
@@ -112,9 +114,8 @@ class _Source:
     fields: Fields
     events: Parsed
 
-    def column(self, field: str, positions: Ints | None = None) -> list[Any]:
-        events = self.events if positions is None else self.events.only(positions.tolist())
-        return self.fields.column(field, events)
+    def column(self, field: str) -> list[Any]:
+        return self.fields.column(field, self.events)
 
     def attribute(self, name: str) -> list[Any]:
         return self.column(attribute_field(name))
@@ -138,13 +139,12 @@ class _Source:
             times_ms[untimed] = spelling.record_times_ms(stamps)
         return times_ms, own_ms.astype(np.int64)
 
-    def values(self, positions: Ints, needed: Mask, faults: Faults) -> Floats:
+    def values(self, needed: Mask) -> tuple[Floats, Faults]:
         """NaN where there is none, or a bad one."""
-        column = self.column("value", positions)
+        column = self.column("value")
         values = spelling.values(column)
-        for i in np.flatnonzero(np.isnan(values) & needed).tolist():
-            faults[int(positions[i])] = spelling.bad_value(column[i])
-        return values
+        bad = np.flatnonzero(np.isnan(values) & needed).tolist()
+        return values, {i: spelling.bad_value(column[i]) for i in bad}
 
 
 def _whose(ids: Ids, times_ms: Ints, records: Ints) -> dict[str, Any]:

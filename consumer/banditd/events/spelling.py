@@ -5,10 +5,9 @@ Each function takes a column. One that is all of one usual type is converted in 
 
 import math
 import re
-from array import array
+import struct
 from contextlib import suppress
 from datetime import UTC, datetime
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,10 @@ from banditd_schemas.limits import MAX_TIME_MS, MAX_VALUE
 _EPOCH_BOUNDS = np.array([1e11, 1e14, 1e17])
 _MICROSECONDS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])
 _NUMBER = re.compile(r"\s*[+-]?[\d_.]+([eE][+-]?\d+)?\s*")
+_DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
+_RFC_3339_FORM = re.compile(r"0000-00-00[T ]00:00:00(\.0{1,9})?(Z|[+-]00:?00)")
+# Python takes 13.30 for 13:00:00.30, ISO 8601 for 13:18, and people for half past one.
+_DOTTED_CLOCK = re.compile(r"[T ]\d\d(:?\d\d)?[.,]\d", re.IGNORECASE)
 
 
 def texts(column: list[Any]) -> list[str | None]:
@@ -31,19 +34,27 @@ def texts(column: list[Any]) -> list[str | None]:
 
 def times_ms(column: list[Any], faults: Faults) -> Floats:
     """NaN where the event has no time of its own."""
-    with suppress(TypeError, OverflowError):
-        whole = np.array(array("q", column), dtype=float)
+    with suppress(struct.error):
+        whole = np.frombuffer(struct.pack(f"{len(column)}q", *column), np.int64).astype(float)
         if whole.min(initial=2) > 1:  # so none of them was a boolean
             return _from_epochs(whole, faults)
     with suppress(TypeError, ValueError):
-        moments = list(map(datetime.fromisoformat, column))
-        if all(map(attrgetter("tzinfo"), moments)):
-            seconds = np.fromiter(map(datetime.timestamp, moments), float, len(moments))
-            return _from_epochs(np.minimum(seconds, MAX_TIME_MS / 1000), faults)
+        return _from_epochs(np.minimum(_rfc_3339_s(column), MAX_TIME_MS / 1000), faults)
     if set(map(type, column)) <= {int, float, type(None)}:
         with suppress(OverflowError):
             return _from_epochs(np.array(column, dtype=float), faults)
     return _from_epochs(np.array(each(epoch, column, faults, None), dtype=float), faults)
+
+
+def _rfc_3339_s(column: list[Any]) -> Floats:
+    lines = "\n".join(column) + "\n"
+    forms, first = (each.translate(_DIGITS_AS_ZEROS) for each in (lines, column[0]))
+    alike = forms == f"{first}\n" * len(column)
+    if not all(map(_RFC_3339_FORM.fullmatch, [first] if alike else set(forms.splitlines()))):
+        raise ValueError
+    if alike and first.endswith("Z"):  # NumPy is quicker, but takes no time zone
+        return np.array(lines.split("Z\n")[:-1], "datetime64[ms]").astype(np.int64) / 1000
+    return np.fromiter(map(datetime.timestamp, map(datetime.fromisoformat, column)), float)
 
 
 def record_times_ms(stamps: list[int]) -> Floats:
@@ -83,6 +94,8 @@ def epoch(value: Any) -> float | None:
         return None
     try:
         if type(value) is str and not _NUMBER.fullmatch(value):
+            if _DOTTED_CLOCK.search(value):
+                raise ValueError
             value = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
         if isinstance(value, datetime):
             seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
