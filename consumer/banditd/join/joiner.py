@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import signal
 import time
+from collections.abc import Callable
 from typing import Any, Self
 
 from banditd.errors import Superseded, Unavailable, UserError
@@ -25,7 +26,8 @@ from banditd_schemas.limits import MAX_SHARDS
 
 log = logging.getLogger(__name__)
 
-_JOIN_EVERY_S = 0.1  # a join costs less for each row when it has more of them
+# A join costs less for each row when it has more of them, so a busy process waits for more.
+_SHORTEST_CYCLE_S, _LONGEST_CYCLE_S, _BUSY_SHARE = 0.1, 0.4, 1 / 4
 _RETRY_S = 1  # also time to hear from the group, if another replica took a shard by right
 _OWNED_FOR_S = 3  # unless the replica says so again; one that is frozen loses its partitions
 _KEPT_S = 15  # an eager rebalance takes all partitions away, and may give the same ones back
@@ -87,11 +89,15 @@ class _Owners:
         """Does a little of what is due, and returns how long to rest."""
         now_s, until_s = time.monotonic(), self._owned_until_s[:]
         self._owners = {s: o for s, o in self._owners.items() if until_s[s] > now_s - _KEPT_S}
-        if joining := at_once or now_s >= self._next_join_s:
-            self._next_join_s = now_s + _JOIN_EVERY_S
+        owned = [shard for shard, until in enumerate(until_s) if until > now_s]
         try:
-            owned = [shard for shard, until in enumerate(until_s) if until > now_s]
-            if sum(self._serve(shard, joining=joining) for shard in owned):
+            if at_once or now_s >= self._next_join_s:
+                self._next_join_s = now_s + _SHORTEST_CYCLE_S
+                behind = self._serve(owned, self._join)
+                cycle_s = (time.monotonic() - now_s) / _BUSY_SHARE
+                cycle_s = min(max(cycle_s, _SHORTEST_CYCLE_S), _LONGEST_CYCLE_S)
+                self._next_join_s = now_s if behind else now_s + cycle_s
+            if self._serve(owned, Owner.snapshot):
                 return 0
         except Superseded:
             self._shards = None
@@ -102,24 +108,22 @@ class _Owners:
             return _RETRY_S  # the replica meets it too, says so, and exits
         return 0 if at_once else max(self._next_join_s - time.monotonic(), 0)
 
-    def _serve(self, shard: int, *, joining: bool) -> bool:
-        """Returns whether work is waiting."""
-        store = self._store = self._store or Store(self._config)
-        shards = self._shards = self._shards or Shards(store, read_catalog(store, Catalog()))
-        try:
-            if shard not in self._owners:
-                if time.monotonic() < self._next_claim_s:
-                    return False
-                self._owners[shard] = Owner(store, shard, shards)
-            if behind := joining and self._owners[shard].join(shards, self._spare_bytes()):
-                self._next_join_s = 0
-            return self._owners[shard].snapshot(shards) or behind
-        except Deposed:
-            log.info("shard %d was changed by another: it will be loaded again", shard)
-            self._owners.pop(shard, None)
-            self._next_claim_s = time.monotonic() + _RETRY_S
-            return False
+    def _serve(self, owned: list[int], work: Callable[[Owner, Shards], bool]) -> bool:
+        """Returns whether more of that work is waiting."""
+        waiting = False
+        for shard in owned:
+            store = self._store = self._store or Store(self._config)
+            shards = self._shards = self._shards or Shards(store, read_catalog(store, Catalog()))
+            try:
+                if shard not in self._owners and time.monotonic() >= self._next_claim_s:
+                    self._owners[shard] = Owner(store, shard, shards)
+                waiting |= shard in self._owners and work(self._owners[shard], shards)
+            except Deposed:
+                log.info("shard %d was changed by another: it will be loaded again", shard)
+                self._owners.pop(shard, None)
+                self._next_claim_s = time.monotonic() + _RETRY_S
+        return waiting
 
-    def _spare_bytes(self) -> int:
-        remembered = sum(owner.people.nbytes for owner in self._owners.values())
-        return self._budget_bytes - needed_bytes(remembered)
+    def _join(self, owner: Owner, shards: Shards) -> bool:
+        remembered = sum(each.people.nbytes for each in self._owners.values())
+        return owner.join(shards, spare_bytes=self._budget_bytes - needed_bytes(remembered))

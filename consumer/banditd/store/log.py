@@ -20,7 +20,7 @@ from banditd.store.packing import pack, unpack
 _TAG_BYTES = 32
 _TIMES = struct.Struct("<dd")
 _MOST_UNJOINED_BYTES = 32 << 20  # a second or two of the join's work
-_BYTES_PER_READ = 1 << 20  # holds Redis for a millisecond or two
+_BYTES_PER_READ = 2 << 20  # holds Redis for a few milliseconds
 _KEYS = ("state", "log", "clocks", "offsets", "history")
 
 
