@@ -8,7 +8,7 @@ from banditd.clock import now_ms
 from banditd.experiments.entry import Entry, Exploration
 from banditd.kafka.survey import Survey
 from banditd.publish.analysis import Analysis
-from banditd.publish.watermark import LIVE_S, is_live, monotonic_s
+from banditd.publish.watermark import LIVE_S, has_caught_up, monotonic_s
 
 
 class Lifecycle:
@@ -56,7 +56,7 @@ class Lifecycle:
         if not entry.definition.auto_conclude or entry.state != "running" or entry.auto_concluded:
             return None
         analyzed = self._analysis.by_experiment.get(entry.name)
-        found = analyzed.settled if analyzed and is_live(counted) else None
+        found = analyzed.settled if analyzed and has_caught_up(counted) else None
         if not (found and (winner := found.verdict.arm)):
             return None
         # With all traffic on one arm, a harm that is suspected could never be shown.
@@ -73,7 +73,7 @@ class Lifecycle:
             settled = counted.taken_s >= self._settles_s[entry.name, entry.exploration]
             return replace(entry, winner=analyzed.exploration_best) if settled else None
         ended_ms, window_ms = analyzed.exploration_end_ms, entry.definition.window_ms
-        if not is_live(counted, monotonic_s(min(ended_ms, now_ms()))):
+        if not has_caught_up(counted, monotonic_s(min(ended_ms, now_ms()))):
             return None  # earlier impressions may still be unread
         # Events dated long ago may still be on their way in, so some wait is always kept.
         wait_ms = min(window_ms, LIVE_S * 1000)

@@ -18,7 +18,7 @@ from banditd.publish.lifecycle import Lifecycle
 from banditd.publish.publisher import Publisher
 from banditd.publish.results import make_result
 from banditd.publish.status import build_status
-from banditd.publish.watermark import Watermark, is_live, monotonic_s
+from banditd.publish.watermark import Watermark, has_caught_up, monotonic_s
 from banditd.report.overview import MOST_IN_FULL, overview
 from banditd.services import Services
 from banditd.store.archive import write_results
@@ -75,11 +75,11 @@ class Refresh:
         self._note_allocations()
         counted, level = self._counted(), self._level()
         # While catching up, all weights hold, and assessing the part read so far would be waste.
-        partly = not is_live(counted) and any(
+        partly = not has_caught_up(counted) and any(
             self._informed(e, counted) for e in self._catalog.live
         )
         read_to_ms = counted.taken_ms if counted and partly else None
-        holding = not (is_live(counted) or partly)
+        holding = not (has_caught_up(counted) or partly)
         self._analysis.update(self._catalog.shown, now_ms(), read_to_ms, sparing=holding)
         # Redis may have lost data while the counts were being read.
         afterwards = self._counted()
@@ -178,7 +178,7 @@ class Refresh:
     def _informed(self, entry: Entry, counted: Survey | None) -> bool:
         """Until reading passes the moment of the last allocation, that knew more than we do."""
         previous = self._sightings.get(entry.name)
-        return is_live(counted, previous.seen_s if previous else None)
+        return has_caught_up(counted, previous.seen_s if previous else None)
 
     def _advance(self, counted: Survey, level: set[int]) -> None:
         changes = (self._lifecycle.advanced(entry, counted) for entry in self._whole(level))

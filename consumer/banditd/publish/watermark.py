@@ -76,7 +76,7 @@ class Watermark:
         )
 
 
-def is_live(counted: Survey | None, at_s: float | None = None) -> bool:
+def has_caught_up(counted: Survey | None, at_s: float | None = None) -> bool:
     """Whether counting has come close to that moment, or else to the present."""
     return counted is not None and counted.taken_s + LIVE_S >= (at_s or time.monotonic())
 
