@@ -45,7 +45,7 @@ class Tail:
     rows: Rows
     entries: int
     nbytes: int
-    last_tag: bytes
+    last_tag: str
     counting_revision: int
     head: int
     arrived_ms: int  # the rows came no earlier than this
@@ -74,7 +74,7 @@ def read_log(store: Store, shard: int, after: int, last: int | None = None) -> T
         unpack(memoryview(entry)[_TAG_BYTES : -_TIMES.size] for entry in entries),
         len(entries),
         sum(map(len, entries)),
-        entries[-1][:_TAG_BYTES] if entries else b"",
+        entries[-1][:_TAG_BYTES].decode() if entries else "",
         revision,
         head,
         int(min(map(max, times_ms), default=0)),

@@ -19,7 +19,7 @@ from banditd.store.packing import pack, unpack
 from banditd.store.progress import Progress, Slice, Snapshot, decode_progress
 
 Write = tuple[Any, ...]  # a command, a key, and arguments
-Check = tuple[str, object, object]  # a hash, a field, and how it must begin
+Check = tuple[str, str | int, str | int]  # a hash, a field, and how it must begin
 
 _ENTRIES_PER_TRIM = 100
 
@@ -87,20 +87,13 @@ class OwnedShard:
             *writes,
             *(("HSET", self._state, name, msgspec.json.encode(d)) for name, d in documents if d),
         ]
-        keys = dict.fromkeys([self._state, *(c[0] for c in checks), *(w[1] for w in writes)])
-        places = {key: place for place, key in enumerate(keys, 1)}
         token = secrets.token_hex(8).encode()
-        arguments: list[object] = [self._token, token, len(checks)]
-        for key, name, expected in checks:
-            arguments += places[key], name, expected
-        for command, key, *rest in writes:
-            arguments += len(rest), command, places[key], *rest
 
         def committed() -> None:
             self.progress, self.snapshot = progress or self.progress, snapshot or self.snapshot
             then()
 
-        self._unconfirmed = script(scripts.COMMIT, list(keys), *arguments), token, committed
+        self._unconfirmed = self._command(checks, writes, token), token, committed
         self.confirm()
 
     def confirm(self) -> None:
@@ -114,6 +107,22 @@ class OwnedShard:
             raise Deposed
         self._token = token
         committed()
+
+    def _command(self, checks: Sequence[Check], writes: Sequence[Write], token: bytes) -> Command:
+        """Packed into few arguments, as the client takes a microsecond over each."""
+        keys = dict.fromkeys([self._state, *(c[0] for c in checks), *(w[1] for w in writes)])
+        places = {key: place for place, key in enumerate(keys, 1)}
+        header = (
+            self._token.decode(),
+            token.decode(),
+            [(places[key], str(name), str(expected)) for key, name, expected in checks],
+            [
+                (command, places[key], *[isinstance(each, bytes) or str(each) for each in rest])
+                for command, key, *rest in writes
+            ],
+        )
+        binary = [each for write in writes for each in write if isinstance(each, bytes)]
+        return script(scripts.COMMIT, list(keys), msgspec.msgpack.encode(header), *binary)
 
     def _key(self, name: str) -> str:
         return self._store.key(self._shard, name)
