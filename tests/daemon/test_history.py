@@ -140,6 +140,24 @@ def test_a_recount_shows_the_old_counts_until_the_new_are_level_and_outlives_a_k
     eventually(lambda: len(rig.redis.keys(f"{rig.namespace}:*:counts:*")) == 2)
 
 
+def test_history_waits_while_the_join_is_behind_and_live_events_do_not(rig):
+    rig.send_tallied(traffic(100, ["checkout"]))
+    rig.start()
+    before = rig.settled().experiments["checkout"].arms["A"].impressions
+    state = Store(rig.config).key(0, "state")
+    rig.redis.hincrby(state, "unjoined_bytes", 8 << 20)
+    run(rig, "recount", "checkout", "--no-wait")
+    for live in range(1, 6):
+        rig.send_tallied([impression(f"live-{live}", "A")])
+        due = before + live
+        eventually(lambda n=due: rig.status().experiments["checkout"].arms["A"].impressions == n)
+    assert rig.catalog().find("checkout").outgoing
+
+    rig.redis.hincrby(state, "unjoined_bytes", -8 << 20)
+    eventually(lambda: not rig.catalog().find("checkout").outgoing)
+    assert arms(rig) == rig.expected().arms
+
+
 def test_history_that_ends_in_a_transaction_marker_comes_level(rig):
     producer = rig.new_producer(**{"transactional.id": rig.namespace})
     producer.init_transactions(40)

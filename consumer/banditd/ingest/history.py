@@ -55,6 +55,10 @@ class HistoryReader:
     def pending(self) -> bool:
         return any(each.jobs for shard in self._coverage for each in shard.values())
 
+    def is_due(self) -> bool:
+        """History gives way to the join, or live rows would wait in the log behind it."""
+        return self.pending and not shard_log.is_join_behind(self._services.store)
+
     def plan(self, checkpoints: list[Checkpoints]) -> None:
         """Call it before any live record is appended: the checkpoints are where history ends."""
         last = self._shards.catalog.last_number

@@ -103,7 +103,7 @@ class Ingest:
             self._end_reading()
             self._reading = self._resume()
         reading = self._reading if self._source.placed else None
-        in_history = reading is not None and reading.history.pending
+        in_history = reading is not None and reading.history.is_due()
         messages = self._source.poll(wait=not in_history)
         if not (reading and self._source.placed):
             return

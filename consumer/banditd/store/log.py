@@ -84,6 +84,12 @@ def read_log(store: Store, shard: int, after: int, last: int | None = None) -> T
     )
 
 
+def is_join_behind(store: Store) -> bool:
+    """Whether some shard's owner has more waiting than its next two reads will take."""
+    waiting = store.run([("HGET", store.key(s, "state"), "unjoined_bytes") for s in store.shards])
+    return any(int(each or 0) > 2 * _BYTES_PER_READ for each in waiting)
+
+
 def read_heads(store: Store) -> list[int]:
     """The position of each shard's last entry."""
     heads = store.run([("HGET", store.key(shard, "state"), "head") for shard in store.shards])
