@@ -31,7 +31,7 @@ source._MOST_RECORDS, taken = 300, [0]
 step, take = HistoryReader.step, HistoryReader._take
 
 def counted_take(self, run):
-    taken[0] += len(run.messages)
+    taken[0] += len(run.records)
     take(self, run)
 
 HistoryReader._take = counted_take

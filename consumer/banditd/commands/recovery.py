@@ -89,17 +89,15 @@ def read_mirror(config: Config, cluster: Cluster) -> Mirror:
             " Redis has lost"
         ) from None
     entries, allocations, results = mirror = Mirror([], {}, {})
-    for message in latest.values():
+    for record in latest.values():
         try:
-            headers = dict(message.headers() or {})
+            headers = dict(record.headers() or {})
             entry = decode_entry(headers.get(ENTRY_HEADER) or "")
             entries.append(entry)
             if isinstance(result := headers.get(RESULT_HEADER), bytes):
                 results[entry.name] = result
             if not entry.deleted:
-                allocations[entry.name] = msgspec.json.decode(
-                    message.value() or "", type=Allocation
-                )
+                allocations[entry.name] = msgspec.json.decode(record.value() or "", type=Allocation)
         except msgspec.DecodeError:
             continue  # not ours
     return mirror

@@ -30,9 +30,9 @@ _SHOWN_OF_AN_OUTCOME = 6
 _OUTCOMES = ("impression", "conversion", "refund", "link", "ignored", "rejected")
 
 
-def show_sample(config: Config, entries: list[Entry], messages: Iterable[Message]) -> None:
+def show_sample(config: Config, entries: list[Entry], records: Iterable[Message]) -> None:
     """Raises UserError if all are rejected."""
-    sample, remaining = _Sample(config, entries), iter(messages)
+    sample, remaining = _Sample(config, entries), iter(records)
     while some := list(islice(remaining, _RECORDS_AT_ONCE)):
         sample.add(some)
     if not sample.records:
@@ -77,11 +77,11 @@ class _Sample:
         self.records, self.totals, self.reasons = 0, Counter[str](), Counter[str]()
         self.rows: list[Rows] = []
 
-    def add(self, messages: list[Message]) -> None:
+    def add(self, records: list[Message]) -> None:
         fields = self._reader.fields
-        events = fields.parse(messages)
+        events = fields.parse(records)
         batch = self._reader.read_events(events)
-        self.records += len(messages)
+        self.records += len(records)
         self.rows.append(batch.rows)
         self.reasons.update(fault.reason for fault in batch.faults.values())
         names = (texts(fields.column(name, events)) for name in ("type", "experiment", "arm"))
@@ -109,8 +109,8 @@ class _Sample:
         return passed
 
     def _reading(self, event: Parsed, names: Any) -> tuple[str, str, str]:
-        message: Any = event.records[0]
-        return f"{message.topic()}:{message.partition()}@{message.offset()}", *self._outcome(
+        record: Any = event.records[0]
+        return f"{record.topic()}:{record.partition()}@{record.offset()}", *self._outcome(
             event, names
         )
 

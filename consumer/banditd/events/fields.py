@@ -28,7 +28,7 @@ Faults = dict[int, BadRecord]  # by position in the batch
 
 
 class Record(Protocol):
-    """The part of a Kafka message that is read here."""
+    """The part of a Kafka record that is read here."""
 
     def value(self) -> Any: ...
     def headers(self) -> Any: ...

@@ -24,14 +24,14 @@ _PATIENCE_S = 3600  # a letter that is too large for the topic would be tried fo
 
 
 class _Letter(NamedTuple):
-    message: Message
+    record: Message
     fault: BadRecord
     first_sent_s: float
 
     @property
     def nbytes(self) -> int:
-        rest = self.message.key(), self.message.headers()
-        return len(self.message) + len(repr(rest)) + _OVERHEAD_BYTES
+        rest = self.record.key(), self.record.headers()
+        return len(self.record) + len(repr(rest)) + _OVERHEAD_BYTES
 
 
 class DeadLetters:
@@ -43,21 +43,21 @@ class DeadLetters:
         self._waiting_bytes = 0
         self._retry_s, self._wait_s = 0.0, _FIRST_WAIT_S
 
-    def send(self, messages: list[Message], faults: Faults, logs: dict[str, str]) -> None:
+    def send(self, records: list[Message], faults: Faults, logs: dict[str, str]) -> None:
         """Call it before the checkpoint moves, so that a crash repeats them and loses none.
 
         `logs` tells, by partition, one reading of its offsets from another.
         """
         for position in sorted(faults):
-            message = messages[position]
-            partition = partition_name(message.topic(), message.partition())
-            offset, reading = position_after(message)[0], (partition, logs[partition])
+            record = records[position]
+            partition = partition_name(record.topic(), record.partition())
+            offset, reading = position_after(record)[0], (partition, logs[partition])
             # A batch is read again and again while Redis is full.
             if offset > self._sent_to.get(reading, 0):
                 self._sent_to[reading] = offset
                 # A copy, as the fault's traceback would keep its whole batch in memory.
                 fault = BadRecord(faults[position].reason, faults[position].detail)
-                self._send(_Letter(message, fault, time.monotonic()))
+                self._send(_Letter(record, fault, time.monotonic()))
         if faults:
             self._outbox.flush()
 
@@ -74,7 +74,7 @@ class DeadLetters:
         self._outbox.flush()
 
     def _send(self, letter: _Letter) -> None:
-        self._outbox.send_dead_letter(letter.message, letter.fault, partial(self._keep, letter))
+        self._outbox.send_dead_letter(letter.record, letter.fault, partial(self._keep, letter))
 
     def _send_again(self, now_s: float) -> None:
         letters, self._waiting, self._waiting_bytes = self._waiting, deque(), 0
@@ -94,6 +94,6 @@ class DeadLetters:
 
 
 def _give_up(letter: _Letter, cause: str) -> None:
-    partition = partition_name(letter.message.topic(), letter.message.partition())
-    offset = letter.message.offset()
+    partition = partition_name(letter.record.topic(), letter.record.partition())
+    offset = letter.record.offset()
     log.warning("the dead letter for offset %s of %s is given up: %s", offset, partition, cause)

@@ -43,33 +43,33 @@ class Feed:
         )
         return True
 
-    def take(self, messages: list[Message]) -> None:
-        runs = runs_of(messages)
+    def take(self, records: list[Message]) -> None:
+        runs = runs_of(records)
         # Reading resumes at the lowest shard's checkpoint, so others may have had some records.
         if all(all(self._lacks(run)) for run in runs) and (common := self._readers.common_to(runs)):
-            self._append(messages, runs, common, self._lacks(runs[0]))
+            self._append(records, runs, common, self._lacks(runs[0]))
             return
         for run in runs:
             ahead = [
                 each[run.partition].offset for each in self._checkpoints if run.partition in each
             ]
             for part, reader in self._readers.split(run, ahead):
-                self._append(part.messages, [part], reader, self._lacks(part))
+                self._append(part.records, [part], reader, self._lacks(part))
 
     def advance(self, positions: dict[str, Position]) -> None:
         """Moves the checkpoints and clocks of quiet partitions."""
         self._send([self._moving(shard, positions) for shard in self._services.store.shards])
 
     def _append(
-        self, messages: list[Message], runs: list[Run], reader: Reader, lacking: list[bool]
+        self, records: list[Message], runs: list[Run], reader: Reader, lacking: list[bool]
     ) -> None:
-        batch = reader.read(messages)
-        self._dead_letters.send(messages, batch.faults, self.topic_ids)
+        batch = reader.read(records)
+        self._dead_letters.send(records, batch.faults, self.topic_ids)
         for run in runs:
-            self.clocks.observe(run.partition, run.messages, now_ms())
+            self.clocks.observe(run.partition, run.records, now_ms())
         positions = {run.partition: run.end for run in runs}
         calls = [self._moving(shard, positions) for shard, lacks in enumerate(lacking) if lacks]
-        arrived_ms = min(now_ms(), *(run.messages[0].timestamp()[1] for run in runs))
+        arrived_ms = min(now_ms(), *(run.records[0].timestamp()[1] for run in runs))
         for call in calls:
             call.rows, call.arrived_ms = self._shards.share(call.shard, batch.rows), arrived_ms
             if call.shard == 0:

@@ -85,9 +85,9 @@ class HistoryReader:
         if not self.pending:
             return
         source = self._source = self._source or self._open()
-        messages = source.poll()
+        records = source.poll()
         if source.placed:  # if not, records were dropped, and its positions are past them
-            for run in runs_of(messages):
+            for run in runs_of(records):
                 self._take(run)
             # A job can end in transaction markers, which are never delivered.
             for partition, (offset, _) in source.positions().items():
@@ -174,11 +174,11 @@ class HistoryReader:
         for part, reader in readers.split(run, [job.end]):
             if part.first_offset >= job.end:
                 break
-            batch = reader.read(part.messages)
+            batch = reader.read(part.records)
             faults = {
                 i: f for i, f in batch.faults.items() if f.reason in _OWN_FAULTS and not recount
             }
-            self._dead_letters.send(part.messages, faults, {run.partition: str(job.numbers)})
+            self._dead_letters.send(part.records, faults, {run.partition: str(job.numbers)})
             call = self._advancing(run.partition, part.end[0])
             call.rows, call.outcomes = batch.rows, Counter(f.reason for f in faults.values())
             self._send([call])

@@ -104,13 +104,13 @@ class Ingest:
             self._reading = self._resume()
         reading = self._reading if self._source.placed else None
         in_history = reading is not None and reading.history.is_due()
-        messages = self._source.poll(wait=not in_history)
+        records = self._source.poll(wait=not in_history)
         if not (reading and self._source.placed):
             return
-        if messages:
+        if records:
             with self._vitals.batch_seconds.time():
-                self._following(reading, lambda: reading.feed.take(messages))
-            self._vitals.records.inc(len(messages))
+                self._following(reading, lambda: reading.feed.take(records))
+            self._vitals.records.inc(len(records))
         clocks = reading.feed.clocks.of(reading.positions)
         self._source.defer(reading.pacer.too_far_ahead(clocks, reading.others_clocks, now_ms()))
         if in_history:

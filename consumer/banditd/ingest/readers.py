@@ -41,13 +41,13 @@ class Readers:
 
     def split(self, run: Run, also_at: Iterable[int] = ()) -> Iterator[tuple[Run, Reader]]:
         """Cuts the run where an experiment begins."""
-        begins, messages = self._begins[run.partition], run.messages
+        begins, records = self._begins[run.partition], run.records
         first, end = run.first_offset, run.end[0]
         offsets = {*also_at, *(offset for offset, _ in begins)}
         inside = (offset for offset in offsets if first < offset < end)
-        cuts = {bisect_left(messages, offset, key=_offset_of) for offset in inside}
-        for start, stop in pairwise(sorted({0, *cuts, len(messages)})):
-            part = Run(run.partition, messages[start:stop])
+        cuts = {bisect_left(records, offset, key=_offset_of) for offset in inside}
+        for start, stop in pairwise(sorted({0, *cuts, len(records)})):
+            part = Run(run.partition, records[start:stop])
             yield part, self._without(self._unbegun(run.partition, part.first_offset))
 
     def _unbegun(self, partition: str, offset: int) -> frozenset[int]:
@@ -75,6 +75,6 @@ def first_offset(entry: Entry, partition: str, topic_id: str) -> int:
     return offset if then_id in ("", topic_id) else 0
 
 
-def _offset_of(message: Any) -> int:
-    offset: int = message.offset()
+def _offset_of(record: Any) -> int:
+    offset: int = record.offset()
     return offset

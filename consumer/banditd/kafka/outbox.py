@@ -56,20 +56,18 @@ class Outbox:
             report(error.args[0], None)
 
     def send_dead_letter(
-        self, message: Message, fault: BadRecord, on_failure: Callable[[], object]
+        self, record: Message, fault: BadRecord, on_failure: Callable[[], object]
     ) -> None:
         origin = {
             "reason": fault.reason,
             "detail": fault.detail,
-            "topic": message.topic(),
-            "partition": message.partition(),
-            "offset": message.offset(),
-            "timestamp": message.timestamp()[1],
+            "topic": record.topic(),
+            "partition": record.partition(),
+            "offset": record.offset(),
+            "timestamp": record.timestamp()[1],
         }
         headers = [(f"banditd.{name}", str(value)) for name, value in origin.items()]
-        self.send(
-            message.key(), message.value(), [*(message.headers() or []), *headers], on_failure
-        )
+        self.send(record.key(), record.value(), [*(record.headers() or []), *headers], on_failure)
 
     def poll(self) -> None:
         self._producer.poll(0)

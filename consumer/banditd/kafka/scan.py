@@ -24,18 +24,18 @@ def scan(cluster: Cluster, topics: list[str], last: int | None = None) -> Iterat
     if last:
         starts = {p: max(start, ends[p] - last) for p, start in starts.items()}
     unread = {p: (starts[p], -1) for p in partitions if starts[p] < ends[p]}
-    for partition, message in _read(cluster, unread):
-        if message.error() or message.offset() >= ends[partition]:
+    for partition, record in _read(cluster, unread):
+        if record.error() or record.offset() >= ends[partition]:
             del unread[partition]
         else:
-            yield message
+            yield record
 
 
 def resume_offsets(cluster: Cluster, positions: dict[str, Position]) -> dict[str, int]:
     """Where reading from each position starts: lower, if a new leader has cut the log short."""
     unread, offsets = dict(positions), {}
-    for partition, message in _read(cluster, unread):
-        offsets[partition] = message.offset()
+    for partition, record in _read(cluster, unread):
+        offsets[partition] = record.offset()
         del unread[partition]
     return offsets
 
@@ -53,13 +53,13 @@ def _read(cluster: Cluster, unread: dict[str, Position]) -> Iterator[tuple[str, 
     with closing(create(Consumer, kafka, {"fetch.wait.max.ms": 10}, required)) as consumer:
         consumer.assign([locate(partition, *start) for partition, start in unread.items()])
         while unread:
-            message: Any = consumer.poll(_PATIENCE_S)
-            if message is None:
+            record: Any = consumer.poll(_PATIENCE_S)
+            if record is None:
                 raise Unavailable(f"Kafka stopped answering while {next(iter(unread))} was read")
-            partition, error = partition_name(message.topic(), message.partition()), message.error()
+            partition, error = partition_name(record.topic(), record.partition()), record.error()
             if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                 continue  # librdkafka wants a group's name, but reads without the group
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise Unavailable(f"cannot read {partition}: {describe(error, kafka)}")
             if partition in unread:
-                yield partition, message
+                yield partition, record

@@ -45,31 +45,31 @@ Position = tuple[int, int]  # the next offset, and the leader epoch before it
 
 
 class Run(NamedTuple):
-    """Neighbouring messages of one partition."""
+    """Neighbouring records of one partition."""
 
     partition: str
-    messages: list[Message]
+    records: list[Message]
 
     @property
     def first_offset(self) -> int:
-        return position_after(self.messages[0])[0] - 1
+        return position_after(self.records[0])[0] - 1
 
     @property
     def end(self) -> Position:
-        return position_after(self.messages[-1])
+        return position_after(self.records[-1])
 
 
-def runs_of(messages: list[Message]) -> list[Run]:
+def runs_of(records: list[Message]) -> list[Run]:
     return [
         Run(partition_name(topic, number), list(run))
-        for topic, of_topic in groupby(messages, Message.topic)
+        for topic, of_topic in groupby(records, Message.topic)
         for number, run in groupby(of_topic, Message.partition)
     ]
 
 
-def position_after(message: Any) -> Position:
-    epoch = message.leader_epoch()
-    return message.offset() + 1, -1 if epoch is None else epoch
+def position_after(record: Any) -> Position:
+    epoch = record.leader_epoch()
+    return record.offset() + 1, -1 if epoch is None else epoch
 
 
 class Source:
@@ -112,20 +112,20 @@ class Source:
             self._group.watch()
         elif self._wants_group:
             self.join_group()
-        messages: list[Any] = self._consumer.consume(self._limit, _POLL_S if wait else 0)
-        if sample := messages[::_FEWEST_RECORDS]:
+        records: list[Any] = self._consumer.consume(self._limit, _POLL_S if wait else 0)
+        if sample := records[::_FEWEST_RECORDS]:
             fitting = _BATCH_BYTES * len(sample) // (sum(map(len, sample)) + 1)
             self._limit = max(_FEWEST_RECORDS, min(fitting, _MOST_RECORDS))
-        for error in list(filter(None, map(Message.error, messages))):
+        for error in list(filter(None, map(Message.error, records))):
             if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._group:
                 # librdkafka wants a group's name, but reads without the group.
-                messages = [message for message in messages if not message.error()]
+                records = [record for record in records if not record.error()]
                 continue
             if error.fatal():
                 raise UserError(f"Kafka refused this consumer: {describe(error, self._kafka)}")
             log.warning("Kafka: %s", describe(error, self._kafka))
             self.placed = False
-        return messages if self.placed else []
+        return records if self.placed else []
 
     def place(self, starts: dict[str, Position]) -> None:
         """Reads these partitions from here on, and holds the others that we own."""

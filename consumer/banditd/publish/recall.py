@@ -59,11 +59,11 @@ class Recall:
         found: dict[str, Evidence] = {}
         topics = [self._services.config.allocations_topic]
         for last in (_TAIL_RECORDS * len(names), None):
-            for message in scan(self._services.cluster, topics, last):
-                header = dict(message.headers() or {}).get(EVIDENCE_HEADER)
+            for record in scan(self._services.cluster, topics, last):
+                header = dict(record.headers() or {}).get(EVIDENCE_HEADER)
                 if isinstance(header, bytes):
                     with suppress(msgspec.DecodeError, UnicodeDecodeError):  # not ours
-                        found[(message.key() or b"").decode()] = _decode(header)
+                        found[(record.key() or b"").decode()] = _decode(header)
             if names <= found.keys():
                 break
         return found
