@@ -5,10 +5,12 @@ import statistics
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from banditd_sim.demo.replica import Replica
 from benchmarks import formats
 from benchmarks.contenders import banditd
 from benchmarks.workload import DAY_MS, WINDOW_MS, Workload
@@ -17,6 +19,7 @@ from tests.support.rig import family, peak_bytes
 # Start-up, JIT warm-up and the ragged end are left out for all alike.
 TIMED = 0.3, 0.95
 _PROCESSES = "program", "redis", "broker"
+_PARTS = "client", "ingest", "refresh", "join"  # of banditd
 
 
 def shapes(kafka, options):
@@ -77,7 +80,12 @@ def measure(contender, kafka, workload, expected, spans):
 
         def sample(share):
             done = running.reach(share * workload.records)
-            return done, time.perf_counter(), {name: cpu_s(p) for name, p in processes.items()}
+            at_s, used_s = time.perf_counter(), Counter()
+            for name, process in processes.items():
+                used_s[name.split()[0]] += cpu_s(process)
+                if isinstance(process, Replica):
+                    used_s.update(cpu_s_by_part(process))
+            return done, at_s, used_s
 
         samples = [(sample(start), sample(end)) for start, end in spans]
         running.reach(workload.records)
@@ -89,9 +97,7 @@ def measure(contender, kafka, workload, expected, spans):
 def _between(earlier, later):
     (first, started, before), (last, ended, after) = earlier, later
     records = last - first or math.nan  # too small a workload can pass in one step
-    cpu = Counter()
-    for name in after:
-        cpu[name.split()[0]] += (after[name] - before[name]) / records * 1e6
+    cpu = {name: (after[name] - before[name]) / records * 1e6 for name in after}
     return {"rate": records / (ended - started), **cpu}
 
 
@@ -104,11 +110,25 @@ def cpu_s(process):
     return sum(sum(each.cpu_times()[:2]) for each in family(process))
 
 
+def cpu_s_by_part(replica):
+    """The client is librdkafka's own threads. The refresh shares its figure with HTTP."""
+    parent, *children = family(replica)
+    used_s = Counter(join=sum(sum(each.cpu_times()[:2]) for each in children))
+    for thread in parent.threads():
+        with suppress(OSError):  # it has ended
+            name = Path(f"/proc/{parent.pid}/task/{thread.id}/comm").read_text()
+            part = "ingest" if thread.id == parent.pid else "refresh"
+            used_s["client" if name.startswith("rdk:") else part] += sum(thread[1:])
+    return used_s
+
+
 def show(*groups):
-    """One Markdown table. The first of each group of results is its yardstick."""
+    """One Markdown table. The first of each group is its yardstick. The last columns divide
+    banditd's CPU seconds among its parts.
+    """
     headings = "Events/s", "Range", "The first is", "CPU s per million: program", "Redis", "broker"
-    print("\n| |", " | ".join([*headings, "all", "Program's peak MB"]), "|")
-    print("|---|" + "--:|" * 8)
+    print("\n| |", " | ".join([*headings, "all", "Program's peak MB", *_PARTS]), "|")
+    print("|---|" + "--:|" * 12)
     for results in groups:
         yardstick = None
         for label, runs in results.items():
@@ -123,5 +143,6 @@ def show(*groups):
                 f"{yardstick / median['rate']:.2f}x",
                 *(f"{each:.2f}" for each in [*cpu, sum(cpu)]),
                 f"{median['peak'] / 1e6:,.0f}",
+                *(f"{median[part]:.2f}" if part in median else "" for part in _PARTS),
             ]
             print("|", " | ".join(cells), "|")
