@@ -1,1 +1,1 @@
-"""The daemon. An event travels kafka -> events -> store -> core -> web; daemon wires them."""
+"""The daemon. An event travels kafka -> events -> ingest -> join -> publish -> web."""

@@ -23,8 +23,10 @@ EITHER_REDIS = pytest.mark.parametrize("told", [True, False], ids=["redis-time",
 SLOWLY = """import time
 from banditd.ingest.feed import Feed
 take = Feed.take
-Feed.take = lambda feed, m: [
-    (take(feed, m[i : i + 1000]), time.sleep(0.05)) for i in range(0, len(m), 1000)
+Feed.take = lambda feed, runs: [
+    (take(feed, [run._replace(records=run.records[i : i + 1000])]), time.sleep(0.05))
+    for run in runs
+    for i in range(0, len(run.records), 1000)
 ]"""
 
 

@@ -22,6 +22,6 @@ def test_a_late_answer_from_the_broker_does_not_move_a_placed_partition(own, tmp
         source.place({partition: (40, -1)})
     while 199 not in offsets:
         rig.send(["y"] * 5)
-        offsets += [message.offset() for message in source.poll()]
+        offsets += [record.offset() for run in source.poll() for record in run.records]
         assert offsets == list(range(40, 40 + len(offsets)))
     source.close()

@@ -14,6 +14,7 @@ from banditd.experiments.catalog import Catalog, applying
 from banditd.ingest.clocks import Clocks
 from banditd.ingest.feed import Feed
 from banditd.join.owner import Owner
+from banditd.kafka.source import Run
 from banditd.kafka.survey import Survey
 from banditd.store.catalog import change_catalog
 from banditd.store.checkpoints import read_appended_clocks, read_checkpoints, register_partitions
@@ -66,7 +67,7 @@ class Direct:
         self._survey(self.offset, now)
         self._feed.clocks.at(PARTITION, self.offset, self._surveyor.latest)
         if records:
-            self._feed.take(records)
+            self._feed.take([Run(PARTITION, records)])
         self.offset += len(records)
         return self
 

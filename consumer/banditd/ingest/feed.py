@@ -1,13 +1,13 @@
 """Takes live records to the shards' logs. A feed lasts from one resumption to the next."""
 
-from confluent_kafka import Message
+from itertools import chain
 
 from banditd.clock import now_ms
 from banditd.events.reader import Reader
 from banditd.ingest.clocks import Clocks
 from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.readers import Readers
-from banditd.kafka.source import Position, Run, runs_of
+from banditd.kafka.source import Position, Run
 from banditd.services import Services
 from banditd.store import log
 from banditd.store.checkpoints import Checkpoint, Checkpoints
@@ -43,31 +43,31 @@ class Feed:
         )
         return True
 
-    def take(self, records: list[Message]) -> None:
-        runs = runs_of(records)
+    def take(self, runs: list[Run]) -> None:
         # Reading resumes at the lowest shard's checkpoint, so others may have had some records.
         if all(all(self._lacks(run)) for run in runs) and (common := self._readers.common_to(runs)):
-            self._append(records, runs, common, self._lacks(runs[0]))
+            self._append(runs, common)
             return
         for run in runs:
             ahead = [
                 each[run.partition].offset for each in self._checkpoints if run.partition in each
             ]
             for part, reader in self._readers.split(run, ahead):
-                self._append(part.records, [part], reader, self._lacks(part))
+                self._append([part], reader)
 
     def advance(self, positions: dict[str, Position]) -> None:
         """Moves the checkpoints and clocks of quiet partitions."""
         self._send([self._moving(shard, positions) for shard in self._services.store.shards])
 
-    def _append(
-        self, records: list[Message], runs: list[Run], reader: Reader, lacking: list[bool]
-    ) -> None:
+    def _append(self, runs: list[Run], reader: Reader) -> None:
+        """The same shards must lack all of the runs."""
+        records = list(chain.from_iterable(run.records for run in runs))
         batch = reader.read(records)
         self._dead_letters.send(records, batch.faults, self.topic_ids)
         for run in runs:
             self.clocks.observe(run.partition, run.records, now_ms())
         positions = {run.partition: run.end for run in runs}
+        lacking = self._lacks(runs[0])
         calls = [self._moving(shard, positions) for shard, lacks in enumerate(lacking) if lacks]
         arrived_ms = min(now_ms(), *(run.records[0].timestamp()[1] for run in runs))
         for call in calls:

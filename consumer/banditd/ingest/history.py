@@ -16,7 +16,7 @@ from banditd.ingest.dead_letters import DeadLetters
 from banditd.ingest.losses import reaches_back
 from banditd.ingest.readers import Readers, first_offset
 from banditd.kafka.cluster import locate
-from banditd.kafka.source import Run, Source, runs_of
+from banditd.kafka.source import Run, Source
 from banditd.services import Services
 from banditd.store import log as shard_log
 from banditd.store.checkpoints import Checkpoints, Coverage, Job, read_coverage
@@ -85,9 +85,9 @@ class HistoryReader:
         if not self.pending:
             return
         source = self._source = self._source or self._open()
-        records = source.poll()
+        runs = source.poll()
         if source.placed:  # if not, records were dropped, and its positions are past them
-            for run in runs_of(records):
+            for run in runs:
                 self._take(run)
             # A job can end in transaction markers, which are never delivered.
             for partition, (offset, _) in source.positions().items():

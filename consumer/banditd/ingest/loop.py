@@ -104,13 +104,13 @@ class Ingest:
             self._reading = self._resume()
         reading = self._reading if self._source.placed else None
         in_history = reading is not None and reading.history.is_due()
-        records = self._source.poll(wait=not in_history)
+        runs = self._source.poll(wait=not in_history)
         if not (reading and self._source.placed):
             return
-        if records:
+        if runs:
             with self._vitals.batch_seconds.time():
-                self._following(reading, lambda: reading.feed.take(records))
-            self._vitals.records.inc(len(records))
+                self._following(reading, lambda: reading.feed.take(runs))
+            self._vitals.records.inc(sum(len(run.records) for run in runs))
         clocks = reading.feed.clocks.of(reading.positions)
         self._source.defer(reading.pacer.too_far_ahead(clocks, reading.others_clocks, now_ms()))
         if in_history:

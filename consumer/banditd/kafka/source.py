@@ -59,7 +59,7 @@ class Run(NamedTuple):
         return position_after(self.records[-1])
 
 
-def runs_of(records: list[Message]) -> list[Run]:
+def _runs_of(records: list[Message]) -> list[Run]:
     return [
         Run(partition_name(topic, number), list(run))
         for topic, of_topic in groupby(records, Message.topic)
@@ -107,7 +107,8 @@ class Source:
         self.owned = set(starts)
         self._read_from(starts)
 
-    def poll(self, *, wait: bool = True) -> list[Message]:
+    def poll(self, *, wait: bool = True) -> list[Run]:
+        """The next batch."""
         if self._group:
             self._group.watch()
         elif self._wants_group:
@@ -125,7 +126,7 @@ class Source:
                 raise UserError(f"Kafka refused this consumer: {describe(error, self._kafka)}")
             log.warning("Kafka: %s", describe(error, self._kafka))
             self.placed = False
-        return records if self.placed else []
+        return _runs_of(records) if self.placed else []
 
     def place(self, starts: dict[str, Position]) -> None:
         """Reads these partitions from here on, and holds the others that we own."""
