@@ -54,7 +54,7 @@ class Reader:
         routes, targets = self._table.look_up(*map(source.column, ("type", "experiment", "arm")))
         for position in np.flatnonzero(routes.refused).tolist():
             if events.documents[position] is not None:
-                faults[position] = self._table.faults[routes.number[position]]
+                faults[position] = self._table.faults[routes.key[position]]
         wanted, unread = routes.targets > 0, Faults()
         for position, fault in events.faults.items():
             # Its headers may show that it is none of ours.

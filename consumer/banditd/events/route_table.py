@@ -1,12 +1,15 @@
-"""Keeps the route of each distinct set of names, so that a batch is routed by array look-ups."""
+"""Keeps the route of each distinct set of names, so that a batch is routed by array look-ups.
 
-from collections.abc import Iterable
+Names are known by their 64-bit hash. With thousands of arms, a dictionary of them would not fit
+the processor's cache, and would take twice as long.
+"""
+
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from banditd.counting.table import Hashes, Numbers, Table, column
+from banditd.counting.table import Hashes, Numbers, Table, column, find, numbered
 from banditd.errors import BadRecord
 from banditd.events.routes import Names, Router, Target
 from banditd.events.spelling import texts
@@ -16,12 +19,13 @@ from banditd_schemas.names import folded
 T = TypeVar("T", bound=Table)
 
 # Strangers' names are kept too, so the table must be able to start again.
-_MAX_CHARACTERS = 4_000_000
+_MOST_ROUTES = 100_000
 
 
 @dataclass(frozen=True)
 class Routes(Table):
-    number: Ints = column("i8")
+    key: Ints = column("i8")  # the hash of the event's type, experiment and arm
+    experiment_key: Ints = column("i8")
     targets: Ints = column("i8")
     first_target: Ints = column("i8")
     goal: Hashes = column("u8")
@@ -38,7 +42,7 @@ class Targets(Table):
     own: Mask = column("?")
 
 
-class RouteTable(dict[Names, int]):
+class RouteTable:
     def __init__(self, router: Router, earlier: "RouteTable | None" = None) -> None:
         """It starts with the routes of `earlier` that still hold."""
         self._router = router
@@ -47,58 +51,47 @@ class RouteTable(dict[Names, int]):
             self._take_over(earlier, changed)
 
     def _start_again(self) -> None:
-        self.clear()
-        self.faults: dict[int, BadRecord] = {}
-        self._routes, self._targets = Routes.empty(), Targets.empty()
-        self._new_routes: list[tuple[Any, ...]] = []
-        self._new_targets: list[Target] = []
-        self._by_experiment: dict[str, list[Names]] = {}
-        self._characters = 0
+        self._routes, self._targets = Routes.empty(), Targets.empty()  # routes in order of key
+        self.faults: dict[int, BadRecord] = {}  # by key
+        self._learned = 0
 
     def _take_over(self, earlier: "RouteTable", changed: set[str]) -> None:
-        self.update(earlier)
-        self.faults, self._characters = dict(earlier.faults), earlier._characters
-        self._routes, self._targets = earlier._routes, earlier._targets
-        self._by_experiment = {name: list(keys) for name, keys in earlier._by_experiment.items()}
-        for name in changed:
-            for names in self._by_experiment.pop(name, ()):
-                del self[names]
+        outdated = np.isin(earlier._routes.experiment_key, list(map(hash, changed)))
+        self._routes, self._targets = earlier._routes[~outdated], earlier._targets
+        self.faults, self._learned = dict(earlier.faults), earlier._learned
 
     def look_up(self, *columns: list[Any]) -> tuple[Routes, Targets]:
         """The route of each event, and the targets that routes refer to."""
-        if self._characters > _MAX_CHARACTERS:
+        if self._learned > _MOST_ROUTES:
             self._start_again()
-        try:
-            numbers = self._numbers(columns)
-        except TypeError:
-            numbers = self._numbers(map(texts, columns))
-        self._routes = _extended(self._routes, self._new_routes)
-        self._targets = _extended(self._targets, self._new_targets)
-        return self._routes[numbers], self._targets
+        kinds, experiments, arms = map(texts, columns)  # true, 1 and 1.0 would have one hash
+        keys = np.fromiter(map(hash, zip(kinds, experiments, arms, strict=True)), np.int64)
+        places, known = find(self._routes.key, keys)
+        if not known.all():
+            new = np.flatnonzero(~known)
+            new = new[numbered(keys[new].view(np.uint64))[1]]
+            self._learn([(kinds[i], experiments[i], arms[i]) for i in new.tolist()])
+            places = self._routes.key.searchsorted(keys)
+        return self._routes[places], self._targets
 
-    def _numbers(self, columns: Iterable[list[Any]]) -> Ints:
-        return np.fromiter(map(self.__getitem__, zip(*columns, strict=True)), np.int64)
-
-    def __missing__(self, names: Names) -> int:
-        if not all(name is None or type(name) is str for name in names):
-            raise TypeError("only text is a key: true, 1 and 1.0 would be one")
-        route = self._router.route(names)
-        number = self[names] = len(self._routes) + len(self._new_routes)
-        self._by_experiment.setdefault(folded(names[1] or ""), []).append(names)
-        targets = len(route.targets), len(self._targets) + len(self._new_targets)
-        needs = any(route.needs_value), all(route.needs_value)
-        self._new_routes.append((number, *targets, route.goal, *needs, route.fault is not None))
-        self._new_targets += route.targets
-        if route.fault:
-            self.faults[number] = route.fault
-        self._characters += 30 + sum(len(name or "") for name in names)
-        return number
+    def _learn(self, unknown: list[Names]) -> None:
+        routes, targets = [], list[Target]()
+        for names in unknown:
+            route, keys = self._router.route(names), (hash(names), hash(folded(names[1] or "")))
+            span = len(route.targets), len(self._targets) + len(targets)
+            needs = any(route.needs_value), all(route.needs_value)
+            routes.append((*keys, *span, route.goal, *needs, route.fault is not None))
+            targets += route.targets
+            if route.fault:
+                self.faults[hash(names)] = route.fault
+        every = _extended(self._routes, routes)
+        self._routes = every[np.argsort(every.key, kind="stable")]
+        self._targets = _extended(self._targets, targets)
+        self._learned += len(unknown)
 
 
 def _extended(table: T, rows: list[Any]) -> T:
-    """Moves the rows into the table."""
-    if rows:
-        columns = dict(zip(table.dtypes(), zip(*rows, strict=True), strict=True))
-        table = table.joined([table, table.of(len(rows), **columns)])
-        rows.clear()
-    return table
+    if not rows:
+        return table
+    columns = dict(zip(table.dtypes(), zip(*rows, strict=True), strict=True))
+    return table.joined([table, table.of(len(rows), **columns)])

@@ -82,7 +82,8 @@ class Router:
         if arm not in arms and _NOT_ENROLLED.fullmatch(arm):
             return Route(unwanted=f"the person is not enrolled: the arm is {arm}")
         if arm not in arms:
-            return _refused("unknown_arm", f"{str(names[2])[:60]!r} is not an arm of {names[1]!r}")
+            stranger = str(names[2])[:60]
+            return _refused("unknown_arm", f"{stranger!r} is not an arm of {entries[0].name!r}")
         slot = arms.index(arm)
         return Route(tuple(Target(e.number, slot, e.definition.starts_ms) for e in entries))
 

@@ -29,6 +29,8 @@ _DOTTED_CLOCK = re.compile(r"[T ]\d\d(:?\d\d)?[.,]\d", re.IGNORECASE)
 
 def texts(column: list[Any]) -> list[str | None]:
     """Only a null is None."""
+    if set(map(type, column)) <= {str, type(None)}:
+        return column
     return [v if v is None or type(v) is str else text(v) or "" for v in column]
 
 
