@@ -92,6 +92,8 @@ def _learned(entry: Entry, assessment: Assessment) -> _Plan:
 
 def _kept(entry: Entry, weights: Weights) -> Weights:
     """Arms may have been added or retired since."""
+    if tuple(weights) == entry.definition.arms:
+        return weights
     even = _even(entry)
     kept = np.array([weights.get(arm, even[0]) for arm in entry.definition.arms])
     return _rounded(entry, kept if kept.any() else even)

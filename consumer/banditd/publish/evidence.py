@@ -81,7 +81,8 @@ def condensed(counts: Counts, earlier: Grid, now_ms: int) -> tuple[Grid, bytes]:
     while True:
         grid = Grid(newest_ms, level)
         sums = sums.summed(grid.ends_ms(sums.time_ms))
-        if len(_pack(sums)) <= _WANTED_BYTES or level == _TOP_LEVEL:
+        small = len(sums) * ROW_BYTES <= _WANTED_BYTES or len(_pack(sums)) <= _WANTED_BYTES
+        if small or level == _TOP_LEVEL:
             return grid, _pack(_on_grid(counts, grid))
         level += 1
 
