@@ -55,7 +55,6 @@ def status(
 
     settings = _load(config)
     if as_json or experiment is not None or not show_stored_overview(settings):
-        _speed_up_imports()
         from banditd.commands.status import show_status
 
         show_status(settings, experiment, as_json=as_json)
@@ -71,7 +70,6 @@ def report(
     ] = None,
 ) -> None:
     """Say which arm won, by how much, whether to stop, what it earned and whether it hurt."""
-    _speed_up_imports()
     from banditd.commands.report import show_report
 
     show_report(_load(config), experiment, as_json=as_json, html=html)
@@ -176,15 +174,6 @@ def skip_lost(config: ConfigFile) -> None:
     skip_lost(_load(config))
 
 
-def _speed_up_imports() -> None:
-    """For commands that spend most of their time loading NumPy and SciPy."""
-    gc.set_threshold(100_000)  # imports make many objects, and no garbage
-    import numpy
-
-    # SciPy copies each of NumPy's attributes, which would load its Fortran wrapper generator.
-    vars(numpy).setdefault("f2py", None)
-
-
 def _load(path: Path) -> "Config":
     from banditd.settings import load_config
 
@@ -192,6 +181,7 @@ def _load(path: Path) -> "Config":
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # above what imports or a batch make, none of which is garbage
     try:
         run_app(app, "banditd")
     finally:

@@ -1,6 +1,5 @@
 """One replica: ingest on the main thread; refresh, survey and HTTP beside it; the join apart."""
 
-import gc
 import logging
 import signal
 import sys
@@ -50,7 +49,6 @@ def _run(config: Config, joiner: Joiner) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     sys.setswitchinterval(0.001)  # Redis and edges wait whenever their threads wait for the GIL
-    gc.set_threshold(100_000)  # above a batch, whose objects are then gone before it looks
     http = config.http
     listeners = [listen(http.host, http.port)]
     if http.edge_port:
