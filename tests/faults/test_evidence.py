@@ -116,7 +116,7 @@ def test_evidence_is_used_after_the_rebuild_and_only_if_kafka_lacks_records(
     assert decides_after(Reading.DONE)
     status = after.status()
     assert status.experiments["checkout"].arms["A"].impressions == expected
-    assert any("6 impressions" in notice for notice in status.notices) == bool(first_offset)
+    assert any("of 6 people" in notice for notice in status.notices) == bool(first_offset)
 
     recounted = replace_number(recounting(entry, entry.definition), 2)
     assert keeper.of(recounted) == evidence

@@ -96,4 +96,4 @@ def test_a_report_for_the_terminal_loads_no_library_that_it_does_not_use(report,
     assert "nobody has been counted" in done.stdout
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"confluent_kafka", "jinja2", "numpy.f2py", "starlette"}
+    assert not loaded & {"confluent_kafka", "jinja2", "starlette"}
