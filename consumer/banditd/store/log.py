@@ -20,7 +20,8 @@ from banditd.store.packing import pack, unpack
 _TAG_BYTES = 32
 _TIMES = struct.Struct("<dd")
 _MOST_UNJOINED_BYTES = 32 << 20  # a second or two of the join's work
-_BYTES_PER_READ = 2 << 20  # holds Redis for a few milliseconds
+_BYTES_PER_READ = 1 << 20  # holds Redis for a millisecond or two
+_BEHIND_BYTES = _BYTES_PER_READ * 3 // 2  # enough that the join does not rest between reads
 _KEYS = ("state", "log", "clocks", "offsets", "history")
 
 
@@ -85,9 +86,9 @@ def read_log(store: Store, shard: int, after: int, last: int | None = None) -> T
 
 
 def is_join_behind(store: Store) -> bool:
-    """Whether some shard's owner has more waiting than its next two reads will take."""
+    """Whether a new entry would have to wait for more than the next two reads of its log."""
     waiting = store.run([("HGET", store.key(s, "state"), "unjoined_bytes") for s in store.shards])
-    return any(int(each or 0) > 2 * _BYTES_PER_READ for each in waiting)
+    return any(int(each or 0) > _BEHIND_BYTES for each in waiting)
 
 
 def read_heads(store: Store) -> list[int]:
