@@ -11,6 +11,7 @@ from banditd.errors import Unavailable
 from banditd.experiments.catalog import Catalog, applying
 from banditd.experiments.merging import merged
 from banditd.store.catalog import change_catalog, read_catalog, sync_catalog
+from banditd.store.connection import Store
 from banditd_schemas.experiment import Experiment
 from banditd_sim.demo.process import free_port
 from banditd_sim.demo.redis_server import RedisServer
@@ -19,6 +20,17 @@ from tests.support.oracle import observed
 from tests.support.rig import Rig, eventually, traffic
 
 ARMS = {"arms": ["A", "B", "C"]}
+
+
+def test_a_decision_made_since_the_last_refresh_is_on_the_topic_after_a_clean_stop(rig):
+    replica = rig.start()
+    rig.settled()
+    eventually(rig.latest_on_topic)
+    change_catalog(
+        Store(rig.config), Catalog(), lambda c: [replace(c.find("checkout"), winner="B")]
+    )
+    replica.stop()
+    assert rig.latest_on_topic()["weights"] == {"A": 0, "B": 1, "C": 0}
 
 
 def test_decisions_and_counts_outlast_a_restore_from_an_older_rdb(own, tmp_path, brokers):

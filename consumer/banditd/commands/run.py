@@ -87,6 +87,9 @@ def _run(config: Config, joiner: Joiner) -> None:
             stop.set()
     for loop in loops:
         loop.result()
+    if refresh.publisher.leading:
+        with suppress(Unavailable):
+            refresh.step()  # or a decision of the last half second would be in Redis alone
     with suppress(Unavailable):
         refresh.publisher.resign()
 
